@@ -1,0 +1,1 @@
+"""Who may do what: certificates for connectors, logins for people."""

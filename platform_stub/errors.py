@@ -1,0 +1,40 @@
+"""Errors meant for the user. Each says what to do, and knows its HTTP status."""
+
+
+class StubError(Exception):
+    status = 400
+
+
+class Invalid(StubError):
+    """Bad input. `key` names the field at fault, so that a form can show the problem beside it."""
+
+    def __init__(self, problem: str, key: str = "") -> None:
+        super().__init__(f"{key}: {problem}" if key else problem)
+        self.problem = problem
+        self.key = key
+
+
+class Unauthorized(StubError):
+    status = 401
+
+
+class Forbidden(StubError):
+    status = 403
+
+
+class NotFound(StubError):
+    status = 404
+
+
+class Conflict(StubError):
+    status = 409
+
+
+class TooLarge(StubError):
+    status = 413
+
+
+class SourceFailed(StubError):
+    """An endpoint was asked for something and did not give it."""
+
+    status = 502

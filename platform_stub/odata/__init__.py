@@ -1,0 +1,1 @@
+"""The request object as an OData service."""

@@ -1,0 +1,113 @@
+"""Files that connectors have sent. Each is stored once, however often it arrives."""
+
+import hashlib
+import json
+import re
+import secrets
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from platform_stub.errors import Conflict, Invalid, NotFound
+from platform_stub.requests.queue import Request
+from platform_stub.storage.database import Database
+from platform_stub.storage.folder import DataFolder
+from platform_stub.times import Clock
+
+_NAME = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,255}")
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    id: int
+    handler: str
+    name: str
+    path: Path
+    size: int
+    received_at: float
+    times_sent: int
+
+
+class Upload:
+    """A file on its way in. Nothing refers to it until it is whole and has been stored."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = 0
+        self.sha256 = hashlib.sha256()
+        self.file = path.open("xb")
+
+    def write(self, chunks: Iterable[bytes]) -> None:
+        for chunk in chunks:
+            self.sha256.update(chunk)
+            self.size += self.file.write(chunk)
+        self.file.flush()
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Invalid("A handler or file name has 1 to 255 of the characters A-Z a-z 0-9 . _ -")
+    return name
+
+
+class FileStore:
+    def __init__(self, database: Database, folder: DataFolder, clock: Clock) -> None:
+        self._database = database
+        self._folder = folder
+        self._clock = clock
+
+    @contextmanager
+    def receiving(self) -> Iterator[Upload]:
+        upload = Upload(self._folder.scratch / secrets.token_hex(16))
+        try:
+            with upload.file:
+                yield upload
+        finally:
+            upload.path.unlink(missing_ok=True)
+
+    def store(self, upload: Upload, handler: str, name: str, senders: Sequence[str]) -> StoredFile:
+        digest = upload.sha256.digest()
+        with self._database.transaction():
+            row = self._database.row(
+                "INSERT INTO files (name, handler, size, sha256, senders, received_at)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name, handler)"
+                " DO UPDATE SET times_sent = times_sent + 1 WHERE sha256 = excluded.sha256 RETURNING *",
+                check_name(name),
+                check_name(handler),
+                upload.size,
+                digest,
+                json.dumps(senders),
+                self._clock().timestamp(),
+            )
+            if row is None:
+                raise Conflict(f"{handler}/{name} is already stored, with other content.")
+            stored = self._stored(row)
+            if stored.times_sent == 1:
+                try:
+                    upload.path.replace(stored.path)
+                except FileNotFoundError:
+                    stored.path.parent.mkdir(parents=True)
+                    upload.path.replace(stored.path)
+            return stored
+
+    def all(self, handler: str | None = None) -> list[StoredFile]:
+        rows = self._database.rows(
+            "SELECT * FROM files WHERE handler = coalesce(?, handler) ORDER BY id", handler
+        )
+        return [self._stored(row) for row in rows]
+
+    def result(self, request: Request, name: str) -> StoredFile:
+        """Naming a file is not enough: the request's own connector must have sent it."""
+        if name in request.result_files:
+            for row in self._database.rows("SELECT * FROM files WHERE name = ?", name):
+                if request.connector in json.loads(row["senders"]):
+                    return self._stored(row)
+        raise NotFound(f"{request.connector} has sent no file {name} for request {request.id}.")
+
+    def _stored(self, row: sqlite3.Row) -> StoredFile:
+        path = self._folder.files.joinpath(row["handler"], row["name"])
+        return StoredFile(
+            row["id"], row["handler"], row["name"], path, row["size"], row["received_at"], row["times_sent"]
+        )

@@ -1,0 +1,163 @@
+"""The import process: applies the rows of status files to requests, in the order they arrived."""
+
+import csv
+import json
+import logging
+import re
+import sqlite3
+from dataclasses import dataclass
+from datetime import datetime
+
+from platform_stub.errors import Invalid, NotFound
+from platform_stub.faults import Faults
+from platform_stub.requests.files import StoredFile
+from platform_stub.requests.queue import FINAL, Request, RequestQueue
+from platform_stub.storage.database import Database
+from platform_stub.times import Clock, epoch_milliseconds, parse_time
+
+log = logging.getLogger(__name__)
+
+STATUS_HANDLER = "status"
+MAX_STATUS_FILE = 256 * 1024
+_COLUMNS = ("RequestId", "ConnectorName", "ExecutionDateTime", "Status", "Message", "ResultFile", "RowCount")
+_BATCH = 2000
+_NUMBER = re.compile(r"[0-9]{1,18}")
+_ROWS = "SELECT status_rows.*, name, senders, received_at FROM status_rows JOIN files ON files.id = file_id"
+
+
+@dataclass(frozen=True)
+class StatusRow:
+    request_id: str
+    execution_time: datetime | None
+    status: str
+    message: str
+    result_file: str
+    row_count: int | None
+    received_at: float
+    file: str
+    outcome: str
+    reason: str
+
+
+class StatusImporter:
+    def __init__(self, database: Database, queue: RequestQueue, faults: Faults, clock: Clock) -> None:
+        self._database = database
+        self._queue = queue
+        self._faults = faults
+        self._clock = clock
+
+    def stage(self, file: StoredFile) -> None:
+        """Lines a new file's rows up for import."""
+        try:
+            rows = _read(file)
+        except (UnicodeDecodeError, csv.Error) as error:
+            log.warning("Status file %s is unreadable: %s", file.name, error)
+            rows = [[""] * len(_COLUMNS) + ["bad", f"the file is not a UTF-8 status CSV: {error}"]]
+        self._database.change_many(
+            "INSERT INTO status_rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ([file.id, *row] for row in rows),
+        )
+
+    def step(self) -> float | None:
+        """Imports a batch of what is due. Returns the seconds until more is, or None if nothing waits."""
+        received_by = self._clock().timestamp() - self._faults.import_lag
+        waiting = f"{_ROWS} WHERE outcome = 'waiting' ORDER BY status_rows.id LIMIT ?"
+        first = self._database.row(waiting, 1)
+        if first is None or first["received_at"] > received_by:
+            return first["received_at"] - received_by if first else None
+        with self._database.transaction():
+            for row in self._database.rows(waiting, _BATCH):
+                if row["received_at"] > received_by:
+                    break
+                self._database.change(
+                    "UPDATE status_rows SET outcome = ?, reason = ? WHERE id = ?",
+                    *self._apply(row),
+                    row["id"],
+                )
+        self._queue.changed.fire()
+        return 0
+
+    def rows(self, request_id: int | str | None = None) -> list[StatusRow]:
+        if request_id is None:
+            found = self._database.rows(f"{_ROWS} ORDER BY status_rows.id")
+        else:
+            found = self._database.rows(f"{_ROWS} WHERE request_id = ? ORDER BY 1", str(request_id))
+        return [_status_row(row) for row in found]
+
+    def bad_rows(self, limit: int = 20) -> list[StatusRow]:
+        found = self._database.rows(f"{_ROWS} WHERE outcome = 'bad' ORDER BY 1 DESC LIMIT ?", limit)
+        return [_status_row(row) for row in found]
+
+    def _apply(self, row: sqlite3.Row) -> tuple[str, str]:
+        try:
+            request = self._checked(row)
+            if reason := self._reason_to_ignore(row, request):
+                return "ignored", reason
+        except (Invalid, NotFound) as error:
+            log.warning("Skipped a row of status file %s: %s", row["name"], error)
+            return "bad", str(error)
+        self._database.change(
+            "UPDATE requests SET status = ?, message = ?, result_file = ?, row_count = ? WHERE id = ?",
+            row["status"],
+            row["message"],
+            row["result_file"],
+            _number(row["row_count"]),
+            request.id,
+        )
+        return "applied", ""
+
+    def _checked(self, row: sqlite3.Row) -> Request:
+        request_id = _number(row["request_id"])
+        if request_id is None:
+            raise Invalid(f"{row['request_id'][:40]!r} is not an Id", "RequestId")
+        if row["status"] not in ("Accepted", *FINAL):
+            raise Invalid(f"{row['status'][:40]!r} is not Accepted, {', '.join(FINAL)}", "Status")
+        if row["row_count"] and _number(row["row_count"]) is None:
+            raise Invalid(f"{row['row_count'][:40]!r} is not a whole number", "RowCount")
+        request = self._queue.get(request_id)
+        may_report = request.connector in json.loads(row["senders"])
+        if not may_report or row["connector"] not in ("", request.connector):
+            raise Invalid(f"request {request_id} belongs to another connector")
+        return request
+
+    def _reason_to_ignore(self, row: sqlite3.Row, request: Request) -> str:
+        if row["execution_time"]:
+            reported = parse_time(row["execution_time"], "ExecutionDateTime")
+            if epoch_milliseconds(reported) != epoch_milliseconds(request.execution_time):
+                return "it is for another execution time"
+        elif any(was != request.execution_time for _, _, was in self._queue.changes(request.id)):
+            return "it has no execution time, and the request has had several"
+        if request.is_final or (row["status"] == "Accepted" and request.status != "Queued"):
+            return f"the request was already {request.status}"
+        return ""
+
+
+def _read(file: StoredFile) -> list[list[str]]:
+    with file.path.open(encoding="utf-8-sig", newline="") as text:
+        reader = csv.DictReader(text, restval="")
+        if not {"RequestId", "Status"} <= set(reader.fieldnames or ()):
+            raise csv.Error("its header lacks RequestId or Status")
+        return [[row.get(column, "") for column in _COLUMNS] + ["waiting", ""] for row in reader]
+
+
+def _number(text: str) -> int | None:
+    return int(text) if _NUMBER.fullmatch(text) else None
+
+
+def _status_row(row: sqlite3.Row) -> StatusRow:
+    try:
+        execution_time = parse_time(row["execution_time"])
+    except Invalid:
+        execution_time = None
+    return StatusRow(
+        request_id=row["request_id"],
+        execution_time=execution_time,
+        status=row["status"],
+        message=row["message"],
+        result_file=row["result_file"],
+        row_count=_number(row["row_count"]),
+        received_at=row["received_at"],
+        file=row["name"],
+        outcome=row["outcome"],
+        reason=row["reason"],
+    )

@@ -1,0 +1,194 @@
+"""Requests, and what people do to them: queue, edit, re-queue, cancel and delete."""
+
+import json
+import secrets
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from platform_stub.errors import Conflict, Invalid, NotFound
+from platform_stub.signals import Signal
+from platform_stub.storage.database import MAX_INTEGER, Database
+from platform_stub.times import MILLISECOND, Clock, epoch_milliseconds, in_utc, stamp
+
+DEFAULT_CONNECTOR = "connector"
+UNANSWERED = ("Queued", "Cancelling")
+OPEN = ("Queued", "Accepted", "Cancelling")
+FINAL = ("Success", "Rejected", "Failed", "Cancelled")
+
+Parameters = str | Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class NewRequest:
+    query: str
+    parameters: Parameters = ""
+    at: datetime | None = None
+    connector: str = DEFAULT_CONNECTOR
+
+
+@dataclass(frozen=True)
+class Request:
+    id: int
+    connector: str
+    query: str
+    parameters: str
+    execution_time: datetime
+    status: str
+    message: str
+    result_files: list[str]
+    row_count: int | None
+    created_by: str
+    created_at: datetime
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in FINAL
+
+
+def check_connector_name(name: str) -> str:
+    if not (0 < len(name) <= 64 and name.isprintable() and name == name.strip()):
+        raise Invalid("give the connector's name, in at most 64 characters", "connector")
+    return name
+
+
+class RequestQueue:
+    """Queries and parameters are stored unchecked, as on a real platform: judging them is the agent's job."""
+
+    def __init__(self, database: Database, clock: Clock, changed: Signal) -> None:
+        self._database = database
+        self._clock = clock
+        self.changed = changed
+        self.announced = Signal(changed)
+        self._announcements: Counter[str] = Counter()
+        self._token_prefix = secrets.token_hex(6)
+
+    def token(self, connectors: Iterable[str]) -> str:
+        """Differs after any of these connectors' requests has become Queued or Cancelling."""
+        return f"{self._token_prefix}-{sum(self._announcements[name] for name in connectors)}"
+
+    def add(self, requests: Sequence[NewRequest], created_by: str) -> list[int]:
+        now = self._clock()
+        connectors = {check_connector_name(name) for name in {request.connector for request in requests}}
+        with self._database.transaction():
+            ids = [
+                self._database.value(
+                    "INSERT INTO requests (connector, query, parameters, execution_time, created_by,"
+                    " created_at) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+                    request.connector,
+                    request.query,
+                    _spelled(request.parameters),
+                    stamp(request.at or _whole_milliseconds(now)),
+                    created_by,
+                    stamp(now),
+                )
+                for request in requests
+            ]
+        self._announce(connectors)
+        return ids
+
+    def edit(
+        self,
+        request_id: int,
+        query: str | None = None,
+        parameters: Parameters | None = None,
+        at: datetime | None = None,
+        action: str = "Edited",
+    ) -> None:
+        """Queues the request anew, at a time it never had, so that no earlier status can land on it."""
+        with self._database.transaction():
+            request = self.get(request_id)
+            self._record(request, action)
+            taken = {epoch_milliseconds(time) for _, _, time in self.changes(request_id)}
+            time = in_utc(at or request.execution_time)
+            while epoch_milliseconds(time) in taken:  # the V2 dialect can't tell finer times apart
+                time += MILLISECOND
+            self._database.change(
+                "UPDATE requests SET query = ?, parameters = ?, execution_time = ?, status = 'Queued',"
+                " message = '', result_file = '', row_count = NULL WHERE id = ?",
+                request.query if query is None else query,
+                request.parameters if parameters is None else _spelled(parameters),
+                stamp(time),
+                request_id,
+            )
+        self._announce([request.connector])
+
+    def requeue(self, request_id: int) -> None:
+        self.edit(request_id, at=_whole_milliseconds(self._clock()), action="Re-queued")
+
+    def cancel(self, request_id: int) -> None:
+        with self._database.transaction():
+            request = self.get(request_id)
+            if request.is_final:
+                raise Conflict(f"Request {request_id} has already ended as {request.status}.")
+            if request.status == "Cancelling":
+                return
+            self._record(request, "Cancelling")
+            self._database.change("UPDATE requests SET status = 'Cancelling' WHERE id = ?", request_id)
+        self._announce([request.connector])
+
+    def delete(self, request_id: int) -> None:
+        with self._database.transaction():
+            if not self.get(request_id).is_final:
+                raise Conflict(f"Request {request_id} is still open. Cancel it, and delete it once it ends.")
+            self._database.change("DELETE FROM requests WHERE id = ?", request_id)
+        self.changed.fire()
+
+    def get(self, request_id: int) -> Request:
+        if 0 < request_id <= MAX_INTEGER and (
+            row := self._database.row("SELECT * FROM requests WHERE id = ?", request_id)
+        ):
+            return _request(row)
+        raise NotFound(f"There is no request {request_id}.")
+
+    def counts(self) -> dict[str, int]:
+        rows = self._database.rows("SELECT status, count(*) AS total FROM requests GROUP BY status")
+        return {row["status"]: row["total"] for row in rows}
+
+    def changes(self, request_id: int) -> list[tuple[datetime, str, datetime]]:
+        """When, what, and the execution time before it, for each thing done to the request."""
+        rows = self._database.rows(
+            "SELECT changed_at, action, execution_time FROM request_changes WHERE request_id = ?", request_id
+        )
+        return [(datetime.fromisoformat(at), action, datetime.fromisoformat(was)) for at, action, was in rows]
+
+    def _record(self, request: Request, action: str) -> None:
+        self._database.change(
+            "INSERT INTO request_changes VALUES (?, ?, ?, ?)",
+            request.id,
+            stamp(self._clock()),
+            action,
+            stamp(request.execution_time),
+        )
+
+    def _announce(self, connectors: Iterable[str]) -> None:
+        self._announcements.update(connectors)
+        self.announced.fire()
+
+
+def _spelled(parameters: Parameters) -> str:
+    if isinstance(parameters, str):
+        return parameters
+    return json.dumps(dict(parameters), ensure_ascii=False, default=str) if parameters else ""
+
+
+def _whole_milliseconds(time: datetime) -> datetime:
+    return time.replace(microsecond=time.microsecond // 1000 * 1000)
+
+
+def _request(row: sqlite3.Row) -> Request:
+    return Request(
+        id=row["id"],
+        connector=row["connector"],
+        query=row["query"],
+        parameters=row["parameters"],
+        execution_time=datetime.fromisoformat(row["execution_time"]),
+        status=row["status"],
+        message=row["message"],
+        result_files=row["result_file"].split(),
+        row_count=row["row_count"],
+        created_by=row["created_by"],
+        created_at=datetime.fromisoformat(row["created_at"]),
+    )

@@ -1,0 +1,165 @@
+"""A stub inside your own process, for tests and benchmarks."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from platform_stub.auth.authority import issue_client_certificate
+from platform_stub.auth.certificates import fingerprint_of, read_certificate
+from platform_stub.errors import Conflict, NotFound
+from platform_stub.platform import Platform
+from platform_stub.requests.files import StoredFile
+from platform_stub.requests.importer import StatusRow
+from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, Parameters, Request
+from platform_stub.server import Address, ServerThread, Settings
+from platform_stub.times import Clock, system_clock
+
+
+class Stub:
+    """Listens in a background thread. Whatever reads or queues also works while it is stopped."""
+
+    def __init__(self, data_dir: Path, hold: bool = False, clock: Clock | None = None) -> None:
+        self.platform = Platform(Path(data_dir), clock or system_clock)
+        self.data = self.platform.folder.root
+        self.ca_file = self.platform.folder.ca_file
+        self._settings = Settings(hold=hold)
+        self._server: ServerThread | None = None
+        self._address: Address | None = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_error: object) -> None:
+        self.stop()
+
+    def start(self) -> Self:
+        """After a stop, it listens on the same ports again."""
+        if self._server is None:
+            self._server = ServerThread(self.platform, self._settings)
+            self._address = address = self._server.address
+            self._settings = replace(self._settings, port=address.port, connector_port=address.connector_port)
+        return self
+
+    def stop(self) -> None:
+        """Breaks off open connections, as an outage would."""
+        server, self._server = self._server, None
+        if server:
+            server.stop()
+
+    def close(self) -> None:
+        """Stops for good, and closes the database."""
+        self.stop()
+        self.platform.close()
+
+    @property
+    def address(self) -> Address:
+        if self._address is None:
+            raise RuntimeError("The stub has no address until it has been started.")
+        return self._address
+
+    @property
+    def service_url(self) -> str:
+        return self.address.service_url
+
+    @property
+    def file_handler_url(self) -> str:
+        return self.address.file_handler_url
+
+    @property
+    def polls(self) -> int:
+        return self.platform.polls
+
+    def issue_certificate(
+        self, folder: Path, connector: str = DEFAULT_CONNECTOR, name: str = "client"
+    ) -> tuple[Path, Path]:
+        """Writes a self-signed certificate and its key, and registers it."""
+        certificate, key = issue_client_certificate(Path(folder), name, connector)
+        self.register(certificate, connector)
+        return certificate, key
+
+    def register(self, cert_path: Path, connector: str = DEFAULT_CONNECTOR) -> None:
+        self.platform.certificates.register(read_certificate(Path(cert_path).read_bytes()), connector)
+
+    def unregister(self, cert_path: Path) -> None:
+        self.platform.certificates.remove(fingerprint_of(read_certificate(Path(cert_path).read_bytes())))
+
+    def request(
+        self,
+        query: str,
+        parameters: Parameters = "",
+        *,
+        at: datetime | None = None,
+        connector: str = DEFAULT_CONNECTOR,
+    ) -> int:
+        return self.request_many([(query, parameters, at)], connector)[0]
+
+    def request_many(
+        self, requests: Iterable[tuple[str, Parameters, datetime | None]], connector: str = DEFAULT_CONNECTOR
+    ) -> list[int]:
+        new = [NewRequest(query, parameters, at, connector) for query, parameters, at in requests]
+        return self.platform.queue.add(new, created_by="admin")
+
+    def edit(
+        self,
+        id: int,
+        *,
+        query: str | None = None,
+        parameters: Parameters | None = None,
+        at: datetime | None = None,
+    ) -> None:
+        self.platform.queue.edit(id, query, parameters, at)
+
+    def requeue(self, id: int) -> None:
+        self.platform.queue.requeue(id)
+
+    def cancel(self, id: int) -> bool:
+        """False if the request had already ended, since a test can't always know."""
+        try:
+            self.platform.queue.cancel(id)
+        except Conflict:
+            return False
+        return True
+
+    def get(self, id: int) -> Request:
+        return self.platform.queue.get(id)
+
+    def wait(self, id: int, status: str | None = None, timeout: float = 30) -> Request:
+        """Waits for that status, or with None for any final one."""
+        changed, deadline = self.platform.queue.changed, time.monotonic() + timeout
+        while True:
+            seen = changed.version
+            request = self.get(id)
+            if request.status == status or (status is None and request.is_final):
+                return request
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(
+                    f"Request {id} did not reach {status or 'a final status'} in {timeout:g} s; "
+                    f"it is {request.status}{f' ({request.message})' if request.message else ''}."
+                )
+            changed.block(seen, left)
+
+    def counts(self) -> dict[str, int]:
+        """Requests by status. A status that no request has is left out."""
+        return self.platform.queue.counts()
+
+    def result(self, id: int) -> bytes:
+        request = self.get(id)
+        if not request.result_files:
+            raise NotFound(f"Request {id} has no result file; it is {request.status} ({request.message}).")
+        return self.platform.files.result(request, request.result_files[0]).path.read_bytes()
+
+    def files(self, handler: str | None = None) -> list[StoredFile]:
+        return self.platform.files.all(handler)
+
+    def statuses(self, id: int | str | None = None) -> list[StatusRow]:
+        """Every status row received, imported or not."""
+        return self.platform.importer.rows(id)
+
+    def fault(self, **switches: Any) -> None:
+        self.platform.faults.set(switches)
+
+    def clear_faults(self) -> None:
+        self.platform.faults.clear()

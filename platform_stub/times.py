@@ -1,0 +1,37 @@
+"""Times are stored as fixed-width UTC text, which sorts in time order and goes on the wire as it is."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from platform_stub.errors import Invalid
+
+Clock = Callable[[], datetime]
+MILLISECOND = timedelta(milliseconds=1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+def stamp(time: datetime) -> str:
+    return in_utc(time).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def in_utc(time: datetime) -> datetime:
+    """A time without a zone is UTC: the host's own zone changes nothing."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def parse_time(text: object, key: str = "") -> datetime:
+    try:
+        return in_utc(datetime.fromisoformat(str(text).strip().upper()))
+    except (ValueError, OverflowError):
+        raise Invalid(
+            f"{str(text)[:60]!r} is not an ISO 8601 time; write it like 2026-03-04T15:30:00Z", key
+        ) from None
+
+
+def epoch_milliseconds(time: datetime) -> int:
+    """Rounded up, so that a connector which is told a time this way never starts early."""
+    return -((_EPOCH - time) // MILLISECOND)

@@ -1,0 +1,1 @@
+"""The two listeners: one for connectors, one for people."""

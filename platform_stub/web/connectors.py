@@ -1,0 +1,98 @@
+"""The connectors' listener: `/odata` and `/files`, behind mutual TLS and the fault switches."""
+
+import asyncio
+import contextlib
+import hashlib
+import math
+import re
+from collections.abc import Awaitable, Callable, Sequence
+
+from aiohttp import web
+
+from platform_stub.odata import service
+from platform_stub.platform import Platform
+from platform_stub.web import uploads
+from platform_stub.web.replies import error_reply, errors_as_json
+
+MAX_HOLD = 300
+_LOGIN_PAGE = "<!doctype html><title>Sign in</title><h1>Your session has expired</h1><p>Please sign in."
+
+
+class ConnectorListener:
+    def __init__(self, platform: Platform, hold: bool) -> None:
+        self._platform = platform
+        self._hold = hold
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[errors_as_json])
+        app.router.add_get(service.ROUTE, self._read)
+        app.router.add_post("/files/{handler}/{name}", self._upload)
+        app.router.add_post("/files/{handler}", self._upload)  # a form carries the name itself
+        return app
+
+    async def _read(self, request: web.Request) -> web.Response:
+        platform = self._platform
+        connectors = self._authorise(request)
+        if service.is_poll(request, platform.faults.model):
+            platform.polls += 1
+            platform.last_polls.update(dict.fromkeys(connectors, platform.clock()))
+        return await self._with_faults(request, None, lambda: self._answer(request, connectors))
+
+    async def _answer(self, request: web.Request, connectors: Sequence[str]) -> web.Response:
+        platform = self._platform
+        if not self._hold:
+            return service.read(request, platform.database, platform.faults.model, connectors)
+        if await self._hold_poll(request, connectors):
+            connectors = self._authorise(request)  # the certificate may have been removed meanwhile
+        # Read before the rows, so that a request queued in between wakes the next poll.
+        token = platform.queue.token(connectors)
+        reply = service.read(request, platform.database, platform.faults.model, connectors)
+        reply.headers["Queue-Token"] = token
+        return reply
+
+    async def _hold_poll(self, request: web.Request, connectors: Sequence[str]) -> bool:
+        wanted = re.search(r"\bhold=([0-9]+(\.[0-9]+)?)", ",".join(request.headers.getall("Prefer", ())))
+        if not wanted:
+            return False
+        queue = self._platform.queue
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(float(wanted[1]), MAX_HOLD)):
+                while True:
+                    seen = queue.announced.version
+                    if queue.token(connectors) != request.headers.get("Queue-Token"):
+                        break
+                    await queue.announced.wait(seen)
+        return True
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        connectors = self._authorise(request)
+        return await self._with_faults(
+            request,
+            request.match_info["handler"],
+            lambda: uploads.receive(request, self._platform, connectors),
+        )
+
+    def _authorise(self, request: web.Request) -> Sequence[str]:
+        tls = request.get_extra_info("ssl_object")
+        certificate = tls.getpeercert(binary_form=True) if tls else None
+        return self._platform.certificates.authorise(hashlib.sha256(certificate or b"").hexdigest())
+
+    async def _with_faults(
+        self, request: web.Request, handler: str | None, answer: Callable[[], Awaitable[web.Response]]
+    ) -> web.Response:
+        faults = self._platform.faults
+        hits = faults.draw(handler)
+        if "slow" in hits:
+            await asyncio.sleep(hits["slow"])
+        if "error" in hits or "login_page" in hits:
+            await request.release()  # a client that is still sending wouldn't see the reply
+            if "error" not in hits:
+                return web.Response(text=_LOGIN_PAGE, content_type="text/html")
+            reply = error_reply(int(hits["error"]), "This error is switched on in the stub's faults.")
+            if faults.retry_after is not None:
+                reply.headers["Retry-After"] = str(math.ceil(faults.retry_after))
+            return reply
+        reply = web.Response() if "drop_reply" in hits and handler is None else await answer()
+        if "drop_reply" in hits and request.transport:
+            request.transport.abort()
+        return reply

@@ -1,0 +1,104 @@
+from datetime import UTC, datetime
+
+import pytest
+import requests
+
+from platform_stub.errors import Invalid
+from tests.stub.wire import Wire
+
+
+def outcomes(wire):
+    calls = [wire.get(), wire.upload("results/a.csv", b"a"), wire.upload("other/a.csv", b"a")]
+    return [200 if reply.ok else reply.status_code for reply in calls]
+
+
+@pytest.mark.parametrize(
+    ("on", "expected"),
+    [
+        ("all", [503, 503, 503]),
+        ("polls", [503, 200, 200]),
+        ("files", [200, 503, 503]),
+        ("results", [200, 503, 200]),
+    ],
+)
+def test_an_error_hits_what_it_is_aimed_at(stub, wire, on, expected):
+    stub.fault(error=503, on=on)
+    assert outcomes(wire) == expected
+    stub.clear_faults()
+    assert outcomes(wire) == [200, 200, 200]
+
+
+def test_calls_add_up_and_switch_off_one_by_one(stub, wire):
+    stub.fault(error=429, retry_after=7, on="polls")
+    stub.fault(error=422, on="results")
+    assert outcomes(wire) == [429, 422, 200]
+    assert wire.get().headers["Retry-After"] == "7"
+    stub.fault(error=None, on="polls")
+    assert outcomes(wire) == [200, 422, 200]
+
+
+def test_a_login_page_looks_like_success_and_stores_nothing(stub, wire):
+    stub.fault(login_page=True)
+    reply = wire.upload("results/a.csv", b"a" * 3_000_000)
+    assert (reply.status_code, stub.files()) == (200, [])
+    assert reply.headers["Content-Type"].startswith("text/html")
+
+
+def test_a_reply_is_dropped_after_the_file_was_stored(stub, wire):
+    stub.fault(drop_reply=True)
+    for call in (wire.get, lambda: wire.upload("results/a.csv", b"a")):
+        with pytest.raises(requests.ConnectionError):
+            call()
+    assert [file.name for file in stub.files()] == ["a.csv"]
+
+
+def test_a_slow_reply_outlasts_the_clients_patience(stub, wire):
+    stub.fault(slow=60)
+    with pytest.raises(requests.Timeout):
+        wire.get(timeout=0.2)
+
+
+def test_a_seed_repeats_the_draws(stub, wire):
+    def draws():
+        stub.fault(error=500, rate=0.5, seed=3)
+        return [wire.get().status_code for _ in range(20)]
+
+    first = draws()
+    assert set(first) == {200, 500}
+    assert draws() == first
+
+
+def test_the_v2_dialect_with_other_names(stub, wire):
+    request = stub.request("a", at=datetime(2026, 1, 1, 0, 0, 0, 1500, tzinfo=UTC))
+    stub.request("b")
+    stub.fault(dialect="v2", page_size=1, fields={"Id": "RequestKey"}, object_name="Jobs")
+    assert (wire.get().status_code, wire.get("$orderby=Id", "Jobs").status_code) == (400, 400)
+    page = wire.get("$orderby=RequestKey&$select=RequestKey,ExecutionDateTime", "Jobs").json()["d"]
+    assert page["results"] == [{"RequestKey": "1", "ExecutionDateTime": "/Date(1767225600002)/"}]
+    assert wire.session.get(page["__next"]).json()["d"]["results"][0]["RequestKey"] == "2"
+    wire.send([request, "connector", "2026-01-01T00:00:00.002Z", "Success"])
+    assert stub.get(request).status == "Success"
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"eror": 500},
+        {"error": 200},
+        {"rate": 2},
+        {"slow": "1s"},
+        {"fields": {"Id": "Status"}},
+        {"dialect": 3},
+    ],
+)
+def test_a_bad_switch_changes_nothing(stub, bad):
+    with pytest.raises(Invalid, match=next(iter(bad))):
+        stub.fault(import_lag=5, **bad)
+    assert stub.platform.faults.describe() == {}
+
+
+@pytest.mark.platform_stub(error=503, on="files")
+def test_the_fixture_takes_faults_and_holds_no_polls(platform_stub, tmp_path):
+    wire = Wire(platform_stub, platform_stub.issue_certificate(tmp_path))
+    assert outcomes(wire) == [200, 503, 503]
+    assert "Queue-Token" not in wire.get(headers={"Prefer": "hold=60"}).headers
