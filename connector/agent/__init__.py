@@ -1,0 +1,1 @@
+"""The stages. Each is one step that a test can call."""

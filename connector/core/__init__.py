@@ -1,0 +1,1 @@
+"""Rules with no I/O: jobs, parameters, formulas, schedules and units."""

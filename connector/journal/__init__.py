@@ -1,0 +1,1 @@
+"""The agent's durable state, offered as whole transitions."""

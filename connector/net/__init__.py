@@ -1,0 +1,1 @@
+"""TLS, certificates, HTTP and the retry rule."""

@@ -1,0 +1,1 @@
+"""Result formats, and the spool that holds results until they are sent."""

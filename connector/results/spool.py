@@ -1,0 +1,110 @@
+"""Where results wait until the platform has them."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import BinaryIO
+
+from connector.core.errors import ConnectorError
+from connector.support.files import sync
+
+JOURNAL_RESERVE = 64 * 1024 * 1024
+# A result this small goes into the journal's own commit, which saves two syncs.
+INLINE_LIMIT = 32 * 1024
+_CHECK_ROOM_EVERY = 4 * 1024 * 1024
+
+
+class DiskFull(ConnectorError):
+    pass
+
+
+def require_room(folder: Path, size: int = 0) -> None:
+    if shutil.disk_usage(folder).free - size < JOURNAL_RESERVE:
+        raise DiskFull(
+            "the disk that holds the agent's state is full, but for 64 MiB kept for the journal. "
+            "Free some space, or ask for fewer rows."
+        )
+
+
+@dataclass(frozen=True)
+class Content:
+    """Saved bytes: either `inline`, or in the spool under `key`."""
+
+    size: int
+    digest: bytes
+    inline: bytes | None = None
+    key: str | None = None
+
+    @classmethod
+    def of(cls, data: bytes) -> "Content":
+        return cls(len(data), hashlib.sha256(data).digest(), inline=data)
+
+
+@dataclass(frozen=True)
+class Spool:
+    folder: Path
+
+    def path(self, key: str) -> Path:
+        return self.folder / key
+
+    def remove(self, keys: Iterable[str | None]) -> None:
+        for key in filter(None, keys):
+            self.path(key).unlink(missing_ok=True)
+
+    def remove_run(self, run: str) -> None:
+        """Every key that a run makes starts with its token, so this finds what a killed worker left."""
+        self.remove([path.name for path in self.folder.glob(f"{run}*")])
+
+    def remove_all_but(self, keys: Collection[str]) -> None:
+        self.remove([path.name for path in self.folder.iterdir() if path.name not in keys])
+
+
+class SpoolWriter:
+    """Collects one file. Unless `save` is called, nothing is left behind."""
+
+    def __init__(self, spool: Spool, key: str, inline_limit: int = INLINE_LIMIT) -> None:
+        self._spool, self._key, self._inline_limit = spool, key, inline_limit
+        self._partial = spool.path(f"{key}.partial")
+        self._hash = hashlib.sha256()
+        self._head = b""
+        self._file: BinaryIO | None = None
+        self._size = self._room_until = 0
+
+    def __enter__(self) -> "SpoolWriter":
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        if self._file:
+            self._partial.unlink(missing_ok=True)
+            self._file.close()
+
+    @property
+    def digest(self) -> bytes:
+        return self._hash.digest()
+
+    def write(self, data: bytes) -> None:
+        self._hash.update(data)
+        self._size += len(data)
+        if self._size <= self._inline_limit:
+            self._head += data
+            return
+        if self._size > self._room_until:
+            require_room(self._spool.folder, len(data))
+            self._room_until = self._size + _CHECK_ROOM_EVERY
+        if self._file is None:
+            self._file = self._partial.open("wb")
+            self._file.write(self._head)
+        self._file.write(data)
+
+    def save(self) -> Content:
+        if self._file is None:
+            return Content(self._size, self.digest, inline=self._head)
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._partial.replace(self._spool.path(self._key))
+        sync(self._spool.folder)
+        return Content(self._size, self.digest, key=self._key)

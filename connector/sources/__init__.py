@@ -1,0 +1,1 @@
+"""Where data comes from. Drivers are imported only when a source is opened."""

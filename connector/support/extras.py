@@ -1,0 +1,18 @@
+"""Optional dependencies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from connector.core.errors import ConnectorError
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Turns a failed import into the command that mends it."""
+    try:
+        yield
+    except ImportError as error:
+        raise ConnectorError(
+            f"{error.name or error} is not installed. Install connector-agent with its {extra} extra: "
+            f'pip install ".[{extra}]" in its checkout.'
+        ) from None

@@ -1,0 +1,108 @@
+"""One table of keys drives validation, the sample files and the reference."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from connector.core.errors import ConfigError, InputError, quoted, suggestion
+from connector.core.units import format_duration, parse_duration
+from connector.support.secrets import Secret, SecretUrl, look_up
+
+
+@dataclass(frozen=True)
+class Key:
+    """A name that ends in `.` stands for a family of keys, read into a dict."""
+
+    name: str
+    parse: Callable[[str], Any]
+    help: str
+    default: str | None = None
+    required: bool = False
+    may_be_empty: bool = False
+    multiline: bool = False
+
+
+def choice(*options: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in options:
+            raise InputError(f"{quoted(text)} is not one of {', '.join(options)}.")
+        return text.lower()
+
+    return parse
+
+
+def duration(least: float, most: float = float("inf")) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        seconds = parse_duration(text)
+        if not least <= seconds <= most:
+            limit = (
+                f"at least {format_duration(least)}"
+                if seconds < least
+                else f"at most {format_duration(most)}"
+            )
+            raise InputError(f"{quoted(text)} is out of range. It must be {limit}.")
+        return seconds
+
+    return parse
+
+
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise InputError(f"{quoted(text)} is not {expected}.")
+        return text
+
+    return parse
+
+
+def names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def read_keys(given: Mapping[str, str], keys: Sequence[Key], folder: Path | None) -> dict[str, Any]:
+    """Parsed values by key name, or an error with every problem.
+
+    Relative paths and `${…}` start from `folder`. Without one, nothing is looked up.
+    """
+    by_name = {key.name: key for key in keys}
+    values: dict[str, Any] = {key.name: {} if key.name.endswith(".") else None for key in keys}
+    present = {name.lower() for name, text in given.items() if text or _may_be_empty(by_name, name)}
+    defaults = {key.name: key.default for key in keys if key.default and key.name not in present}
+    problems = []
+    for name, text in [*given.items(), *defaults.items()]:
+        family, _, member = name.partition(".")
+        key = by_name.get(name.lower()) or by_name.get(f"{family.lower()}.")
+        if key is None or (key.name.endswith(".") and not member):
+            problems.append(f"{quoted(name, 40)} is not a known key.{suggestion(name, by_name)}")
+        elif text or key.may_be_empty or key.name.endswith("."):
+            try:
+                value = _parse(key, text, folder)
+            except InputError as error:
+                problems.append(f"{name}: {error}")
+                continue
+            if key.name.endswith("."):
+                values[key.name][member] = value
+            else:
+                values[key.name] = value
+    problems += [
+        f"{key.name} is required. {key.help}" for key in keys if key.required and key.name not in present
+    ]
+    if problems:
+        raise ConfigError(*problems)
+    return values
+
+
+def _may_be_empty(keys: Mapping[str, Key], name: str) -> bool:
+    return name.lower() in keys and keys[name.lower()].may_be_empty
+
+
+def _parse(key: Key, text: str, folder: Path | None) -> Any:
+    if not key.multiline and re.search(r"[\0-\x1f]", text):
+        raise InputError("it holds a tab or another control character. Write a backslash as \\\\.")
+    if key.parse is Secret or key.parse is SecretUrl:
+        return key.parse(text, folder)
+    if folder:
+        text = look_up(text, folder)
+    return (folder or Path()) / text if key.parse is Path else key.parse(text)

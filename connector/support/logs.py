@@ -1,0 +1,54 @@
+"""Log lines for a terminal, for journald, or as JSON."""
+
+import json
+import logging
+import os
+import sys
+
+from connector.core.errors import one_line
+from connector.core.times import format_time
+from connector.support.secrets import redact
+
+log = logging.getLogger("connector")
+
+_SYSLOG_PRIORITY = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL": 2}
+
+
+def log_job(job_id: str, message: str, level: int = logging.INFO) -> None:
+    if log.isEnabledFor(level):
+        log.handle(log.makeRecord(log.name, level, "", 0, message, (), None, extra={"request_id": job_id}))
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, style: str) -> None:
+        super().__init__()
+        self._layout = style
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = one_line(redact(record.getMessage()), 4000)
+        trace = redact(self.formatException(record.exc_info)) if record.exc_info else ""
+        job_id = getattr(record, "request_id", None)
+        time = format_time(record.created, "milliseconds")
+        if self._layout == "json":
+            fields = {"time": time, "level": record.levelname.lower(), "message": message}
+            return json.dumps(fields | {k: v for k, v in (("request_id", job_id), ("trace", trace)) if v})
+        if job_id:
+            message = f"[{one_line(job_id)}] {message}"
+        if self._layout == "journal":
+            prefix = f"<{_SYSLOG_PRIORITY[record.levelname]}>"
+        else:
+            prefix = f"{time} {record.levelname:<7} "
+        return "\n".join(prefix + line for line in [message, *trace.splitlines()])
+
+
+def _goes_to_journald() -> bool:
+    stream = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+
+
+def start_logging(level: str, style: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter("journal" if style == "text" and _goes_to_journald() else style))
+    # Libraries stay quiet at every level: their debug lines show headers and keys.
+    logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
+    log.setLevel(level.upper())

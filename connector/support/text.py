@@ -1,0 +1,29 @@
+"""Reads the text files that people write."""
+
+import io
+from pathlib import Path
+
+from connector.core.errors import InputError
+
+SIZE_LIMIT = 1024 * 1024
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or Windows-1252, with every kind of line end as `\\n`."""
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise InputError("it isn't text, or is UTF-16 without a byte order mark. Save it as UTF-8.")
+    return io.StringIO(text, newline=None).read()
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(SIZE_LIMIT + 1)
+    except OSError as error:
+        raise InputError(f"it can't be read: {error.strerror}.") from None
+    if len(data) > SIZE_LIMIT:
+        raise InputError("it is larger than the limit of 1 MiB.")
+    return decode(data)
