@@ -1,5 +1,10 @@
 """Errors meant for the user. Each says what to do, and knows its HTTP status."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from connector.core.errors import ConnectorError
+
 
 class StubError(Exception):
     status = 400
@@ -38,3 +43,14 @@ class SourceFailed(StubError):
     """An endpoint was asked for something and did not give it."""
 
     status = 502
+
+
+@contextmanager
+def about(key: str = "") -> Iterator[None]:
+    """Says which key an error is about, whether ours or from the agent's parsers. Nested keys are joined."""
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(error.problem, ".".join(filter(None, [key, error.key]))) from None
+    except ConnectorError as error:
+        raise Invalid(str(error), key) from None

@@ -4,6 +4,8 @@ from datetime import datetime
 from pathlib import Path
 
 from platform_stub.auth.certificates import CertificateRegistry
+from platform_stub.auth.tokens import Tokens
+from platform_stub.auth.users import Groups, Users
 from platform_stub.faults import Faults
 from platform_stub.requests.files import FileStore
 from platform_stub.requests.importer import StatusImporter
@@ -26,6 +28,9 @@ class Platform:
         self.last_polls: dict[str, datetime] = {}
 
         self.faults = Faults(self.import_needed)
+        self.users = Users(self.database)
+        self.groups = Groups(self.database)
+        self.tokens = Tokens(self.database, self.users, clock)
         self.certificates = CertificateRegistry(self.database)
         self.queue = RequestQueue(self.database, clock, self.requests_changed)
         self.files = FileStore(self.database, self.folder, clock)

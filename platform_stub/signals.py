@@ -37,6 +37,18 @@ class Signal:
                     async with asyncio.timeout(timeout):
                         await changed.wait()
 
+    async def until(self, is_true: Callable[[], bool], timeout: float | None = None) -> bool:
+        """Looks again after each change. False if the time ran out first."""
+        try:
+            async with asyncio.timeout(timeout):
+                while True:
+                    seen = self.version
+                    if is_true():
+                        return True
+                    await self.wait(seen)
+        except TimeoutError:
+            return False
+
     @contextlib.contextmanager
     def _listening(self, listener: Callable[[], object]) -> Iterator[None]:
         with self._lock:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from platform_stub.errors import Invalid
+from connector.core.units import parse_duration
+from platform_stub.errors import Invalid, about
 
 Clock = Callable[[], datetime]
 MILLISECOND = timedelta(milliseconds=1)
@@ -30,6 +31,19 @@ def parse_time(text: object, key: str = "") -> datetime:
         raise Invalid(
             f"{str(text)[:60]!r} is not an ISO 8601 time; write it like 2026-03-04T15:30:00Z", key
         ) from None
+
+
+def parse_span(text: str, key: str = "") -> timedelta:
+    with about(key):
+        return timedelta(seconds=parse_duration(text))
+
+
+def parse_moment(text: str, now: datetime, key: str = "") -> datetime:
+    """A time as people type it: ISO 8601, `now`, or a distance from now such as `+10m`."""
+    text = text.strip()
+    if text.startswith(("+", "-")):
+        return now + parse_span(text[1:], key) * (-1 if text[0] == "-" else 1)
+    return now if text.lower() == "now" else parse_time(text, key)
 
 
 def epoch_milliseconds(time: datetime) -> int:

@@ -25,6 +25,7 @@ class DataFolder:
         self.database = self.root / "stub.db"
         self.ca_file = self.root / "ca.pem"
         self.address_file = self.root / "stub.json"
+        self.lock_file = self.root / "stub.lock"
         self.keys = self.root / "keys"
         self.files = self.root / "files"
         self.datasets = self.root / "datasets"
@@ -40,7 +41,7 @@ class DataFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keeps a second stub out, and clears away what a killed one left half written."""
-        with (self.root / "stub.lock").open("w") as lock:
+        with self.lock_file.open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -49,8 +50,8 @@ class DataFolder:
                     f"A stub already runs on {self.root} (process {process}). "
                     "Stop it, or choose another --data."
                 ) from None
-            for leftover in self.scratch.iterdir():
-                leftover.unlink()
+            for leftover in (self.address_file, *self.scratch.iterdir()):
+                leftover.unlink(missing_ok=True)
             try:
                 yield
             finally:

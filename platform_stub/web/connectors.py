@@ -1,7 +1,6 @@
 """The connectors' listener: `/odata` and `/files`, behind mutual TLS and the fault switches."""
 
 import asyncio
-import contextlib
 import hashlib
 import math
 import re
@@ -54,14 +53,8 @@ class ConnectorListener:
         wanted = re.search(r"\bhold=([0-9]+(\.[0-9]+)?)", ",".join(request.headers.getall("Prefer", ())))
         if not wanted:
             return False
-        queue = self._platform.queue
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(float(wanted[1]), MAX_HOLD)):
-                while True:
-                    seen = queue.announced.version
-                    if queue.token(connectors) != request.headers.get("Queue-Token"):
-                        break
-                    await queue.announced.wait(seen)
+        queue, known = self._platform.queue, request.headers.get("Queue-Token")
+        await queue.announced.until(lambda: queue.token(connectors) != known, min(float(wanted[1]), MAX_HOLD))
         return True
 
     async def _upload(self, request: web.Request) -> web.Response:

@@ -66,3 +66,32 @@ CREATE TABLE status_rows (
 CREATE INDEX status_rows_by_request ON status_rows (request_id);
 CREATE INDEX status_rows_waiting ON status_rows (id) WHERE outcome = 'waiting';
 CREATE INDEX status_rows_bad ON status_rows (id) WHERE outcome = 'bad';
+
+CREATE TABLE users (
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    name          TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    admin         INTEGER NOT NULL DEFAULT 0,
+    password_hash TEXT
+);
+INSERT INTO users (name, admin) VALUES ('admin', 1);
+
+CREATE TABLE groups (
+    id   INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE
+);
+
+CREATE TABLE members (
+    group_id INTEGER NOT NULL REFERENCES groups ON DELETE CASCADE,
+    user_id  INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    PRIMARY KEY (group_id, user_id)
+);
+
+CREATE TABLE tokens (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    sha256     BLOB NOT NULL UNIQUE,
+    user_id    INTEGER NOT NULL REFERENCES users ON DELETE CASCADE,
+    kind       TEXT NOT NULL CHECK (kind IN ('api', 'session', 'link')),
+    label      TEXT NOT NULL,
+    created_at TEXT NOT NULL,
+    expires_at TEXT
+);

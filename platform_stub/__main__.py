@@ -1,0 +1,3 @@
+from platform_stub.cli import main
+
+main(prog_name="platform-stub")

@@ -1,0 +1,158 @@
+"""Users and their groups."""
+
+import hashlib
+import re
+import secrets
+import sqlite3
+from dataclasses import dataclass
+
+from platform_stub.documents import Document, Fields, without_blanks
+from platform_stub.errors import Conflict, Invalid, NotFound, Unauthorized
+from platform_stub.storage.database import Database
+
+ADMIN = "admin"
+MIN_PASSWORD = 8
+_ACCOUNT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.@-]{0,63}")
+
+
+@dataclass(frozen=True)
+class User:
+    id: int
+    name: str
+    admin: bool
+    has_password: bool
+
+    def document(self) -> Document:
+        return without_blanks({"name": self.name, "admin": self.admin})
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    members: list[str]
+
+    def document(self) -> Document:
+        return without_blanks({"name": self.name, "members": self.members})
+
+
+class Users:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[User]:
+        return [_user(row) for row in self._database.rows("SELECT * FROM users ORDER BY name")]
+
+    def get(self, name: str) -> User:
+        if row := self._database.row("SELECT * FROM users WHERE name = ?", name):
+            return _user(row)
+        raise NotFound(f"There is no user {name!r}.")
+
+    def save(self, document: object) -> User:
+        """A password that is left out stays as it is."""
+        fields = Fields(document, ("name", "admin", "password"))
+        name = _account_name(self._database, fields, rival="groups")
+        is_built_in = name.lower() == ADMIN
+        if is_built_in and fields.raw("admin") is False:
+            raise Invalid("the user admin is always an admin", "admin")
+        with self._database.transaction():
+            self._database.change(
+                "INSERT INTO users (name, admin) VALUES (?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET admin = excluded.admin",
+                name,
+                fields.flag("admin") or is_built_in,
+            )
+            if password := fields.text("password", strip=False):
+                self.set_password(name, password)
+        return self.get(name)
+
+    def delete(self, name: str) -> None:
+        user = self.get(name)
+        if user.name == ADMIN:
+            raise Conflict("The user admin can't be deleted.")
+        try:
+            self._database.change("DELETE FROM users WHERE id = ?", user.id)
+        except sqlite3.IntegrityError:
+            raise Conflict(f"{user.name} is the login of a task. Change or delete the task first.") from None
+
+    def set_password(self, name: str, password: str) -> None:
+        """A new password ends the user's sessions."""
+        if len(password) < MIN_PASSWORD:
+            raise Invalid(f"use at least {MIN_PASSWORD} characters", "password")
+        user = self.get(name)
+        if user.has_password and self._matches(name, password):
+            return
+        hashed = _hashed(password, secrets.token_hex(16))
+        with self._database.transaction():
+            self._database.change("UPDATE users SET password_hash = ? WHERE id = ?", hashed, user.id)
+            self._database.change("DELETE FROM tokens WHERE user_id = ? AND kind <> 'api'", user.id)
+
+    def first_admin_password(self) -> str | None:
+        """Generates the admin's password if there is none yet. It can't be read again."""
+        if self.get(ADMIN).has_password:
+            return None
+        password = secrets.token_urlsafe(12)
+        self.set_password(ADMIN, password)
+        return password
+
+    def log_in(self, name: str, password: str) -> User:
+        if not self._matches(name, password):
+            raise Unauthorized("The name or the password is wrong.")
+        return self.get(name)
+
+    def _matches(self, name: str, password: str) -> bool:
+        # An unknown name takes as long as a wrong password.
+        stored = self._database.value("SELECT password_hash FROM users WHERE name = ?", name) or "scrypt$$"
+        return secrets.compare_digest(stored, _hashed(password, stored.split("$")[1]))
+
+
+class Groups:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Group]:
+        return [self.get(row["name"]) for row in self._database.rows("SELECT name FROM groups ORDER BY name")]
+
+    def get(self, name: str) -> Group:
+        row = self._database.row("SELECT * FROM groups WHERE name = ?", name)
+        if row is None:
+            raise NotFound(f"There is no group {name!r}.")
+        members = self._database.rows(
+            "SELECT name FROM users JOIN members ON user_id = id WHERE group_id = ? ORDER BY name", row["id"]
+        )
+        return Group(row["name"], [member["name"] for member in members])
+
+    def save(self, document: object) -> Group:
+        fields = Fields(document, ("name", "members"))
+        name = _account_name(self._database, fields, rival="users")
+        with self._database.transaction():
+            self._database.change("INSERT OR IGNORE INTO groups (name) VALUES (?)", name)
+            group_id = self._database.value("SELECT id FROM groups WHERE name = ?", name)
+            self._database.change("DELETE FROM members WHERE group_id = ?", group_id)
+            for member in fields.texts("members"):
+                user_id = self._database.value("SELECT id FROM users WHERE name = ?", member)
+                if user_id is None:
+                    raise Invalid(f"there is no user {member!r}", "members")
+                self._database.change("INSERT OR IGNORE INTO members VALUES (?, ?)", group_id, user_id)
+        return self.get(name)
+
+    def delete(self, name: str) -> None:
+        self._database.change("DELETE FROM groups WHERE name = ?", self.get(name).name)
+
+
+def _account_name(database: Database, fields: Fields, rival: str) -> str:
+    """Access lists mix users and groups, so the two share one set of names."""
+    name = fields.required("name")
+    if not _ACCOUNT_NAME.fullmatch(name):
+        raise Invalid("a name is a letter, then up to 63 letters, digits and . _ @ -", "name")
+    if database.row(f"SELECT 1 FROM {rival} WHERE name = ?", name):
+        raise Invalid(f"one of the {rival} has this name", "name")
+    return name
+
+
+def _hashed(password: str, salt: str) -> str:
+    key = hashlib.scrypt(password.encode(), salt=salt.encode(), n=2**14, r=8, p=5)
+    return f"scrypt${salt}${key.hex()}"
+
+
+def _user(row: sqlite3.Row) -> User:
+    return User(row["id"], row["name"], bool(row["admin"]), row["password_hash"] is not None)

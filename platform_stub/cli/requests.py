@@ -1,0 +1,140 @@
+"""`register`, `request`, `cancel` and `fault`."""
+
+import json
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from platform_stub.auth.certificates import read_certificate
+from platform_stub.cli.client import connect
+from platform_stub.cli.options import data_option, existing_file, moment, pairs, printable
+from platform_stub.errors import Invalid, StubError
+from platform_stub.requests import sheet
+from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest
+from platform_stub.times import parse_span, stamp, system_clock
+
+_connector_option = click.option("--connector", default=DEFAULT_CONNECTOR, show_default=True, metavar="NAME")
+
+
+@click.command()
+@click.argument("cert", type=existing_file)
+@_connector_option
+@data_option
+def register(cert: Path, connector: str, data: Path) -> None:
+    """Register a client certificate (PEM or DER) for a connector."""
+    certificate = read_certificate(cert.read_bytes())
+    body = {"certificate": certificate.public_bytes(Encoding.PEM).decode(), "connector": connector}
+    with connect(data, may_create=True) as client:
+        entry = client.call("POST", "/api/certificates", body)
+    click.echo(printable(f"Registered {entry['subject']} as {', '.join(entry['connectors'])}"))
+    click.echo(f"SHA-256 {entry['fingerprint']}, expires {entry['expires_at'][:10]}")
+    if certificate.not_valid_after_utc < system_clock():
+        click.echo("It has expired, so connections with it will be refused.", err=True)
+
+
+@click.command()
+@click.argument("arguments", nargs=-1, metavar="QUERY [NAME=VALUE]...")
+@_connector_option
+@click.option("--at", callback=moment, metavar="TIME", help="ISO 8601 (UTC if it has no zone), or like +10m.")
+@click.option("--from", "file", type=existing_file, metavar="FILE.csv", help="Queue one request a row.")
+@click.option("--wait", is_flag=True, help="Print the final status; exit 0 on Success.")
+@data_option
+def request(
+    arguments: tuple[str, ...], connector: str, at: datetime | None, file: Path | None, wait: bool, data: Path
+) -> None:
+    """Queue a request, and print its Id.
+
+    The file's columns are query, at, connector, and either parameters or a column for each
+    parameter. What the command gives fills in for what a row leaves out.
+    """
+    query = arguments[0] if arguments and "=" not in arguments[0] else ""
+    if not (query or file):
+        raise click.UsageError("Name a query, or give --from FILE.csv.")
+    given = NewRequest(query, pairs(arguments[1:] if query else arguments), at, connector)
+    new = _read(file, given) if file else [given]
+    items = [{**vars(item), "at": item.at and stamp(item.at)} for item in new]
+    with connect(data, needs_running=wait) as client:
+        ids = client.call("POST", "/api/requests", {"requests": items})["ids"]
+        click.echo(
+            f"Queued request {ids[0]}"
+            if len(ids) == 1
+            else f"Queued {len(ids)} requests, {ids[0]} to {ids[-1]}"
+        )
+        registered = {
+            name for entry in client.call("GET", "/api/certificates") for name in entry["connectors"]
+        }
+        for name in sorted({item.connector for item in new} - registered):
+            click.echo(
+                f"No certificate is registered for {name!r} yet; see `platform-stub register`.", err=True
+            )
+        succeeded = True
+        for request_id in ids if wait else ():
+            ended = client.outcome(f"/api/requests/{request_id}")
+            click.echo(printable(f"{request_id} {ended['status']}: {ended['message']}"))
+            succeeded &= ended["status"] == "Success"
+    if not succeeded:
+        raise SystemExit(1)
+
+
+def _read(file: Path, defaults: NewRequest) -> list[NewRequest]:
+    try:
+        with file.open("rb") as stream:
+            return sheet.read_sheet(stream.read(sheet.MAX_SIZE + 1), defaults)
+    except Invalid as error:
+        raise StubError(f"{file}: {str(error).rstrip('.')}. Nothing was queued.") from None
+
+
+@click.command()
+@click.argument("request_id", metavar="ID", type=click.IntRange(1))
+@data_option
+def cancel(request_id: int, data: Path) -> None:
+    """Ask the connector to cancel an open request."""
+    with connect(data) as client:
+        client.call("PATCH", f"/odata/ConnectorRequests({request_id})", {"Status": "Cancelling"})
+    click.echo(f"Request {request_id} is Cancelling")
+
+
+def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        try:
+            return parse_span(str(text)).total_seconds()
+        except Invalid as error:
+            raise click.BadParameter(error.problem) from None
+
+
+@click.command()
+@click.option("--import-lag", callback=_seconds, metavar="TIME", help="Delay the import of statuses.")
+@click.option("--error", type=int, metavar="STATUS", help="Answer with this HTTP status; 0 stops it.")
+@click.option("--retry-after", callback=_seconds, metavar="TIME", help="Add Retry-After to those errors.")
+@click.option("--login-page/--no-login-page", default=None, help="Answer 200 with an HTML page.")
+@click.option("--drop-reply/--no-drop-reply", default=None, help="Store the file, then hang up.")
+@click.option("--slow", callback=_seconds, metavar="TIME", help="Wait before answering; 0 stops it.")
+@click.option("--on", metavar="WHAT", help="What the four above hit: all, polls, files or a handler.")
+@click.option("--rate", type=float, metavar="0..1", help="How often they hit.")
+@click.option("--seed", type=int, help="Make the hits repeatable.")
+@click.option("--page-size", type=int, metavar="ROWS", help="Rows in a page of a poll.")
+@click.option("--dialect", type=click.Choice(["v2", "v4"], case_sensitive=False), help="The form of replies.")
+@click.option("--field", "fields", multiple=True, metavar="FIELD=NAME", help="Rename a field of the object.")
+@click.option("--object-name", metavar="NAME", help="Rename the request object.")
+@click.option("--clear", is_flag=True, help="Switch everything off first.")
+@data_option
+def fault(data: Path, clear: bool, fields: tuple[str, ...], **options: Any) -> None:
+    """Switch faults on and off, and print those that are on. Calls add up."""
+    switches = {name: value for name, value in options.items() if value is not None}
+    if fields:
+        switches["fields"] = pairs(fields)
+    with connect(data, needs_running=True) as client:
+        if clear:
+            client.call("DELETE", "/api/faults")
+        state = client.call("PATCH", "/api/faults", switches)
+    if not state:
+        click.echo("No faults are on.")
+    for rule in state.pop("rules", ()):
+        click.echo(f"{rule['kind']} = {json.dumps(rule['value'])} on {rule['on']}, rate {rule['rate']:g}")
+    for name, value in state.items():
+        click.echo(f"{name} = {json.dumps(value)}")

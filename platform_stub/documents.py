@@ -1,0 +1,98 @@
+"""Reads one item as people wrote it. TOML, the JSON API and the console's forms all come through here."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from platform_stub.errors import Invalid
+
+Document = dict[str, Any]
+MAX_TEXT = 64 * 1024
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
+
+
+class Fields:
+    """Keys and keywords may be in any letter case. An empty value is the same as none."""
+
+    def __init__(self, document: object, known: Collection[str]) -> None:
+        if not isinstance(document, Mapping):
+            raise Invalid("expected a table of keys and values")
+        self._values: Document = {}
+        for written, value in document.items():
+            key = next((key for key in known if key.lower() == written.strip().lower()), None)
+            if key is None:
+                raise Invalid(f"unknown key; {suggestion(written, known)}", written)
+            if key in self._values:
+                raise Invalid("it is set twice", key)
+            self._values[key] = value
+
+    def raw(self, key: str) -> Any:
+        return self._values.get(key)
+
+    def text(self, key: str, default: str = "", *, strip: bool = True) -> str:
+        value = self._values.get(key)
+        if value is None:
+            return default
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise Invalid("expected text, in quotes", key)
+        text = str(value)
+        if len(text) > MAX_TEXT or "\0" in text:
+            raise Invalid(f"expected text of at most {MAX_TEXT:,} characters, without NUL", key)
+        return (text.strip() if strip else text) or default
+
+    def required(self, key: str) -> str:
+        if text := self.text(key):
+            return text
+        raise Invalid("it is required", key)
+
+    def name(self, key: str = "name") -> str:
+        return checked_name(self.required(key), key)
+
+    def choice(self, key: str, choices: Collection[str], default: str = "") -> str:
+        text = self.text(key, default) or self.required(key)
+        for choice in choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise Invalid(f"expected one of {', '.join(choices)}", key)
+
+    def flag(self, key: str) -> bool:
+        value = self._values.get(key)
+        if value is None or isinstance(value, bool):
+            return bool(value)
+        raise Invalid("expected true or false, without quotes", key)
+
+    def items(self, key: str) -> list[Any]:
+        value = self._values.get(key)
+        if value is None or isinstance(value, list):
+            return value or []
+        raise Invalid("expected a list, in square brackets", key)
+
+    def texts(self, key: str) -> list[str]:
+        values = self.items(key)
+        if not all(isinstance(value, str) for value in values):
+            raise Invalid("expected a list of names, each in quotes", key)
+        return [value.strip() for value in values]
+
+    def table(self, key: str) -> Document:
+        value = self._values.get(key)
+        if value is None or isinstance(value, Mapping):
+            return dict(value or {})
+        raise Invalid("expected a table, like { name = ... }", key)
+
+
+def checked_name(name: str, key: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise Invalid("a name is a letter, then up to 63 letters, digits, - and _", key)
+    return name
+
+
+def suggestion(written: str, known: Collection[str]) -> str:
+    if near := difflib.get_close_matches(written[:100].lower(), known, n=1):
+        return f"did you mean {near[0]}?"
+    return f"expected one of {', '.join(known)}" if known else "none is defined"
+
+
+def without_blanks(document: Document) -> Document:
+    """TOML has no null, and defaults are noise in an export."""
+    return {key: value for key, value in document.items() if value}
