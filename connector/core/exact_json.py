@@ -13,7 +13,7 @@ class Number(str):
     __slots__ = ()
 
 
-def loads(text: str | bytes, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
+def loads(text: str | bytes | bytearray, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
     try:
         return json.loads(
             text, parse_int=Number, parse_float=Number, parse_constant=str, object_pairs_hook=pairs

@@ -1,0 +1,48 @@
+"""The retry rule."""
+
+import random
+from collections.abc import Callable
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from connector.net.failures import HttpFailure, Stage
+
+T = TypeVar("T")
+
+_LONGEST_WAIT_IN_A_CALL = 2.0
+
+
+def backoff(failures: int, first: float, cap: float, chance: Callable[[], float] = random.random) -> float:
+    """Doubles from `first` up to `cap`, with jitter so that agents don't return in step."""
+    return float(min(cap, first * 2 ** min(failures - 1, 30)) * (0.5 + chance() / 2))
+
+
+def is_passing(failure: HttpFailure) -> bool:
+    """Whether the same request may well succeed later, with nobody changing anything."""
+    if failure.stage is Stage.REPLY:
+        return failure.status in (408, 425, 429) or (failure.status or 0) >= 500
+    return failure.stage is not Stage.TLS
+
+
+def _worth_repeating_now(error: BaseException) -> bool:
+    # A time-out has used up its wait, and a long Retry-After is the caller's to keep.
+    return (
+        isinstance(error, HttpFailure)
+        and error.stage in (Stage.DROPPED, Stage.REPLY)
+        and is_passing(error)
+        and error.retry_after <= _LONGEST_WAIT_IN_A_CALL
+    )
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return max(getattr(error, "retry_after", 0.0), backoff(state.attempt_number, 0.05, 1))
+
+
+def with_quick_retries(call: Callable[[], T]) -> T:
+    """For one page among many, where giving up would waste the pages before it."""
+    retrying = Retrying(
+        retry=retry_if_exception(_worth_repeating_now), stop=stop_after_attempt(4), wait=_wait, reraise=True
+    )
+    return retrying(call)

@@ -1,0 +1,44 @@
+"""Checks on URLs."""
+
+from collections.abc import Callable
+from urllib.parse import urljoin, urlsplit
+
+from connector.core.errors import InputError, quoted
+
+
+def origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def resolve(base: str, link: str) -> str:
+    """Where a link leads. Another origin would be handed our certificate or token, so it is refused."""
+    try:
+        url = urljoin(base, link)
+        # Parsers disagree about a backslash or an @ before the host.
+        if origin(url) == origin(base) and not {"\\", "@"} & set(urlsplit(url).netloc):
+            return url
+    except ValueError:
+        pass
+    raise InputError(
+        f"it points to another server ({quoted(link.partition('?')[0], 100)}), so it isn't followed."
+    )
+
+
+def web_url(*schemes: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        try:
+            scheme, host, _ = origin(text)
+            text.encode("ascii")
+        except ValueError:
+            scheme = host = ""
+        if scheme not in schemes or not host or " " in text:
+            starts = " or ".join(f"{name}://" for name in schemes)
+            raise InputError(
+                f"it must be a URL that starts with {starts}, in ASCII, with no spaces or quotes."
+            )
+        if "@" in urlsplit(text).netloc:
+            raise InputError("it can't hold a user or password. They have keys of their own.")
+        return scheme + text[len(scheme) :]
+
+    return parse

@@ -1,0 +1,98 @@
+"""What a source type is. Plug-ins subclass `Source`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+from zoneinfo import ZoneInfo
+
+from connector.core.errors import ConnectorError
+from connector.core.parameters import Parameter
+from connector.results.table import CsvStream, Table
+from connector.support.keys import Key
+
+CONNECT_SECONDS = 10
+
+
+class SourceError(ConnectorError):
+    """Fails the job at once. A refused login is one of these, so that no account gets locked."""
+
+
+class PassingFault(SourceError):
+    """A lost connection or a deadlock: the job runs again while it has attempts."""
+
+
+class Unreachable(SourceError):
+    """Nothing ran. The job waits for the source, and keeps its attempts."""
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    name: str
+    type: str
+    timezone: ZoneInfo
+    wait: float = 3600.0
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """One run of a query: its `plan` from `Source.prepare`, and its parameters' typed values."""
+
+    plan: Any
+    values: Mapping[str, Any]
+    timeout: float = 3600.0
+    csv_will_do: bool = False  # the caller also takes a CsvStream
+
+
+@dataclass(frozen=True)
+class Files:
+    """Files to send as they are, each with its name within the source."""
+
+    paths: Iterable[tuple[str, Path]]
+
+
+Data = Table | CsvStream | Files
+
+
+class Source(ABC):
+    """Lives in a worker and serves one query at a time, so it may keep a connection between them."""
+
+    source_keys: ClassVar[Sequence[Key]] = ()
+    query_keys: ClassVar[Sequence[Key]] = ()
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self.settings = settings
+
+    @classmethod
+    def validate(cls, settings: SourceSettings) -> None:  # noqa: B027
+        """Raises InputError for keys that don't fit together. Connects to nothing."""
+
+    @classmethod
+    def prepare(
+        cls, settings: SourceSettings, options: Mapping[str, Any], parameters: Collection[Parameter]
+    ) -> Any:
+        """Checks a query's keys when it is loaded, and returns a plan that can be pickled."""
+        return dict(options)
+
+    @abstractmethod
+    def read(self, extraction: Extraction) -> AbstractContextManager[Data]:
+        """Runs the query. Its data is consumed inside the `with` block."""
+
+    @abstractmethod
+    def test(self) -> None:
+        """Makes a fresh connection, or raises SourceError."""
+
+    def check(self, extraction: Extraction) -> None:  # noqa: B027
+        """Has the source check a query without running it, where it can."""
+
+    def tables(self) -> list[str]:
+        return []
+
+    def cancel(self) -> None:  # noqa: B027
+        """Called from another thread, to stop the running query on the server."""
+
+    def close(self) -> None:  # noqa: B027
+        """Drops any connection."""

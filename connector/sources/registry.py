@@ -1,0 +1,59 @@
+"""Finds source types, built in or plugged in, and reads a source's keys."""
+
+import importlib
+from collections.abc import Mapping
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from connector.core.errors import InputError, quoted
+from connector.core.times import parse_zone
+from connector.sources.base import Source, SourceSettings
+from connector.support.keys import Key, duration, read_keys
+
+ENTRY_POINT_GROUP = "connector.sources"
+BUILT_IN = {
+    "sql": ("connector.sources.sql.source", "SqlSource"),
+    "rest": ("connector.sources.rest.source", "RestSource"),
+    "files": ("connector.sources.files", "FilesSource"),
+}
+SOURCE_KEYS = (
+    Key("type", str.lower, "Write sql, rest, files or a plug-in's name.", required=True),
+    Key("timezone", parse_zone, "The zone that its SQL is evaluated in; by default the agent's."),
+    Key("wait", duration(0), "How long jobs wait for it while it can't be reached.", "1h"),
+)
+
+
+def source_type(name: str) -> type[Source]:
+    found: type[Source]
+    if name in BUILT_IN:
+        module, attribute = BUILT_IN[name]
+        found = getattr(importlib.import_module(module), attribute)
+        return found
+    from importlib.metadata import entry_points
+
+    plugins = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    if name not in plugins:
+        raise InputError(f"type: {quoted(name)} is not one of {', '.join([*BUILT_IN, *plugins])}.")
+    try:
+        found = plugins[name].load()
+    except Exception as error:
+        raise InputError(f"type: the plug-in {plugins[name].value} can't be loaded: {error!r}") from None
+    return found
+
+
+def read_source(name: str, given: Mapping[str, str], zone: ZoneInfo, folder: Path | None) -> SourceSettings:
+    """Validates a source's keys. With no folder, `${…}` is plain text and nothing is looked up."""
+    chosen = read_keys(
+        {key: text for key, text in given.items() if key.lower() == "type"}, SOURCE_KEYS, folder
+    )
+    kind = source_type(chosen["type"])
+    values = read_keys(given, [*SOURCE_KEYS, *kind.source_keys], folder)
+    settings = SourceSettings(
+        name, values.pop("type"), values.pop("timezone") or zone, values.pop("wait"), values
+    )
+    kind.validate(settings)
+    return settings
+
+
+def open_source(settings: SourceSettings) -> Source:
+    return source_type(settings.type)(settings)

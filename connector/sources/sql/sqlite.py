@@ -1,0 +1,149 @@
+"""SQLite files."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from connector.results.table import Column, Table
+from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
+from connector.sources.sql.address import Address
+from connector.sources.sql.dialect import NO_ROWS, Database, in_batches
+from connector.sources.sql.statement import Since, Slot, empty_subquery
+
+# mode=ro alone still lets ATTACH and VACUUM INTO write other files.
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_LOOKING = {"table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list", "data_version"}
+_BOOLEANS = {b"0": False, b"1": True, b"f": False, b"t": True, b"false": False, b"true": True}
+
+
+def _boolean(stored: bytes) -> bool | str:
+    return _BOOLEANS[stored.lower()] if stored.lower() in _BOOLEANS else stored.decode()
+
+
+# Declared types are read only to find booleans. Python's own converters would drop offsets.
+sqlite3.converters.pop("DATE", None)
+sqlite3.converters.pop("TIMESTAMP", None)
+sqlite3.register_converter("BOOLEAN", _boolean)
+sqlite3.register_converter("BOOL", _boolean)
+
+
+def _authorize(action: int, subject: str | None, *details: str | None) -> int:
+    # Opening a virtual table such as json_each asks to update the schema, but never does.
+    allowed = (
+        action in _READING
+        or (action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master")
+        or (action == sqlite3.SQLITE_PRAGMA and subject in _LOOKING)
+    )
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _number(value: Decimal) -> float | int:
+    if Decimal(repr(float(value))) == value:
+        return float(value)
+    if value == int(value) and abs(value) < 2**63:
+        return int(value)
+    raise SourceError(
+        f"SQLite can't hold every digit of {value}. Give fewer, or declare the parameter as text."
+    )
+
+
+def _earliest_spelling(moment: datetime) -> str:
+    """Sorts no later than any usual spelling of this time, so comparing text loses no row."""
+    text = moment.replace(tzinfo=None).isoformat(" ")
+    text = text.rstrip("0") if moment.microsecond else text
+    if moment.utcoffset():
+        return text + moment.isoformat()[-6:]
+    return text.removesuffix(":00").removesuffix(" 00:00")
+
+
+class Sqlite(Database):
+    def __init__(self, address: Address, zone: ZoneInfo) -> None:
+        self._path, self._zone = Path(address.database), zone
+        self._identity = self._file_identity()
+        with self._errors():
+            self._connection = sqlite3.connect(
+                f"{self._path.as_uri()}?mode=ro",
+                uri=True,
+                detect_types=sqlite3.PARSE_DECLTYPES,
+                check_same_thread=False,
+                isolation_level=None,
+            )
+            self._connection.set_authorizer(_authorize)
+            self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+    def _file_identity(self) -> tuple[int, int]:
+        try:
+            status = self._path.stat()
+        except OSError as error:
+            kind = SourceError if isinstance(error, PermissionError) else Unreachable
+            raise kind(f"{self._path} can't be opened: {error.strerror}. Check the source's url.") from None
+        return status.st_ino, status.st_ctime_ns
+
+    def reusable(self) -> bool:
+        return self._file_identity() == self._identity
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            name = getattr(error, "sqlite_errorname", None) or ""
+            if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+                raise PassingFault(f"SQLite: {error}.") from None
+            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+                raise SourceError(
+                    f"SQLite can't open {self._path}: {error}. The agent's user must be able to read it and, "
+                    "in WAL mode, to write in its folder. Under systemd, add that folder to ReadWritePaths."
+                ) from None
+            hint = " Sources are read-only." if name == "SQLITE_AUTH" else ""
+            raise SourceError(f"SQLite: {error}.{hint}") from None
+
+    def _stored(self, value: Any) -> Any:
+        if isinstance(value, Since):
+            if isinstance(value.value, datetime):
+                return _earliest_spelling(value.value)
+            return int(value.value) if value.value == int(value.value) else float(value.value)
+        if isinstance(value, datetime):
+            return value.astimezone(self._zone).replace(tzinfo=None).isoformat(" ")
+        if isinstance(value, date):
+            return value.isoformat()
+        return _number(value) if isinstance(value, Decimal) else value
+
+    def _execute(self, extraction: Extraction, prefix: str = "") -> sqlite3.Cursor:
+        bound = []
+
+        def bind(value: Any, slot: Slot) -> str:
+            bound.append(self._stored(value))
+            return "?"
+
+        sql = extraction.plan.render(extraction.values, bind, empty_subquery(""))
+        return self._connection.execute(prefix + sql, bound)
+
+    @contextmanager
+    def read(self, extraction: Extraction) -> Iterator[Table]:
+        with self._errors():
+            cursor = self._execute(extraction)
+            if cursor.description is None:
+                raise SourceError(NO_ROWS)
+            yield Table([Column(column[0]) for column in cursor.description], in_batches(cursor.fetchmany))
+            cursor.close()
+
+    def check(self, extraction: Extraction) -> None:
+        with self._errors():
+            self._execute(extraction, "EXPLAIN ").close()
+
+    def tables(self) -> list[str]:
+        sql = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+        with self._errors():
+            return [name for (name,) in self._connection.execute(sql)]
+
+    def cancel(self) -> None:
+        self._connection.interrupt()
+
+    def close(self) -> None:
+        self._connection.close()
