@@ -25,6 +25,9 @@ class Clock:
     def monotonic(self) -> float:
         return time.monotonic()
 
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
 
 def parse_zone(name: str) -> ZoneInfo:
     known = {zone.lower(): zone for zone in available_timezones() if zone != "localtime"}

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from connector.core.errors import InputError, quoted
 from connector.net.tls import Certificate, TlsFiles
@@ -141,7 +142,7 @@ def make_identity(subject: str, password: bytes | None, self_signed_days: int | 
     for extension, critical in (
         (x509.BasicConstraints(ca=False, path_length=None), True),
         (signing_only, True),
-        (x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CLIENT_AUTH]), False),
+        (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), False),
         (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
     ):
         builder = builder.add_extension(extension, critical)

@@ -73,8 +73,9 @@ def explain(error: BaseException, host: str, has_certificate: bool) -> HttpFailu
         return next((cause for cause in causes if isinstance(cause, kinds)), None)
 
     if untrusted := find(ssl.SSLCertVerificationError):
+        why = getattr(untrusted, "verify_message", "").rstrip(".")
         return HttpFailure(
-            f"The certificate of {host} isn't trusted: {getattr(untrusted, 'verify_message', '').rstrip('.')}. "
+            f"The certificate of {host} isn't trusted: {why}. "
             "Check the URL's host, and set ca_certificate to the authority that issued it.",
             Stage.TLS,
         )

@@ -64,7 +64,8 @@ class Certificate:
 
     def expiry_warning(self, now: float) -> str | None:
         if 0 <= (days := self.days_left(now)) <= WARN_DAYS:
-            return f"The client certificate expires in {days:.0f} days, on {format_time(self.not_after)}. {RENEW}"
+            when = f"in {days:.0f} days, on {format_time(self.not_after)}"
+            return f"The client certificate expires {when}. {RENEW}"
         return self.invalid_because(now)
 
 
@@ -120,7 +121,8 @@ def load_material(files: TlsFiles) -> TlsMaterial:
     password = secrets.token_hex(16).encode()
     try:
         certificate, key = read_identity(files, password) if files.certificate else (None, b"")
-        return TlsMaterial(certificate, key, password, files.authority and read_authorities(files.authority))
+        authorities = read_authorities(files.authority) if files.authority else None
+        return TlsMaterial(certificate, key, password, authorities)
     except ConnectorError as error:
         raise ConfigError(redact(str(error))) from None
 

@@ -3,13 +3,14 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import BinaryIO
 
 from connector.core.errors import ConnectorError
+from connector.core.jobs import Mark
 from connector.support.files import sync
 
 JOURNAL_RESERVE = 64 * 1024 * 1024
@@ -45,11 +46,42 @@ class Content:
 
 
 @dataclass(frozen=True)
+class ResultFile:
+    name: str
+    content_type: str
+    content: Content
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that a finished query leaves for the journal."""
+
+    files: Sequence[ResultFile]
+    rows: int | None
+    summary: str
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True)
 class Spool:
     folder: Path
 
     def path(self, key: str) -> Path:
         return self.folder / key
+
+    def holds(self, content: Content) -> bool:
+        try:
+            return content.key is None or self.path(content.key).stat().st_size == content.size
+        except FileNotFoundError:
+            return False
+
+    def chunks(self, content: Content) -> Iterator[bytes]:
+        if content.key is None:
+            yield content.inline or b""
+            return
+        with self.path(content.key).open("rb", buffering=0) as file:
+            while chunk := file.read(256 * 1024):
+                yield chunk
 
     def remove(self, keys: Iterable[str | None]) -> None:
         for key in filter(None, keys):

@@ -67,7 +67,7 @@ class Source(ABC):
         self.settings = settings
 
     @classmethod
-    def validate(cls, settings: SourceSettings) -> None:  # noqa: B027
+    def validate(cls, settings: SourceSettings) -> None:
         """Raises InputError for keys that don't fit together. Connects to nothing."""
 
     @classmethod
@@ -85,14 +85,14 @@ class Source(ABC):
     def test(self) -> None:
         """Makes a fresh connection, or raises SourceError."""
 
-    def check(self, extraction: Extraction) -> None:  # noqa: B027
+    def check(self, extraction: Extraction) -> None:
         """Has the source check a query without running it, where it can."""
 
     def tables(self) -> list[str]:
         return []
 
-    def cancel(self) -> None:  # noqa: B027
+    def cancel(self) -> None:
         """Called from another thread, to stop the running query on the server."""
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Drops any connection."""

@@ -3,12 +3,13 @@
 import importlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 from zoneinfo import ZoneInfo
 
 from connector.core.errors import InputError, quoted
 from connector.core.times import parse_zone
 from connector.sources.base import Source, SourceSettings
-from connector.support.keys import Key, duration, read_keys
+from connector.support.keys import Key, duration, read_keys, read_one_key
 
 ENTRY_POINT_GROUP = "connector.sources"
 BUILT_IN = {
@@ -24,29 +25,23 @@ SOURCE_KEYS = (
 
 
 def source_type(name: str) -> type[Source]:
-    found: type[Source]
     if name in BUILT_IN:
         module, attribute = BUILT_IN[name]
-        found = getattr(importlib.import_module(module), attribute)
-        return found
+        return cast(type[Source], getattr(importlib.import_module(module), attribute))
     from importlib.metadata import entry_points
 
     plugins = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
     if name not in plugins:
         raise InputError(f"type: {quoted(name)} is not one of {', '.join([*BUILT_IN, *plugins])}.")
     try:
-        found = plugins[name].load()
+        return cast(type[Source], plugins[name].load())
     except Exception as error:
         raise InputError(f"type: the plug-in {plugins[name].value} can't be loaded: {error!r}") from None
-    return found
 
 
 def read_source(name: str, given: Mapping[str, str], zone: ZoneInfo, folder: Path | None) -> SourceSettings:
     """Validates a source's keys. With no folder, `${…}` is plain text and nothing is looked up."""
-    chosen = read_keys(
-        {key: text for key, text in given.items() if key.lower() == "type"}, SOURCE_KEYS, folder
-    )
-    kind = source_type(chosen["type"])
+    kind = source_type(read_one_key(given, SOURCE_KEYS[0], folder))
     values = read_keys(given, [*SOURCE_KEYS, *kind.source_keys], folder)
     settings = SourceSettings(
         name, values.pop("type"), values.pop("timezone") or zone, values.pop("wait"), values

@@ -16,3 +16,12 @@ def needing(extra: str) -> Iterator[None]:
             f"{error.name or error} is not installed. Install connector-agent with its {extra} extra: "
             f'pip install ".[{extra}]" in its checkout.'
         ) from None
+
+
+def require_module(module: str, extra: str) -> None:
+    """Checks for a heavy dependency without importing it."""
+    from importlib.util import find_spec
+
+    with needing(extra):
+        if not find_spec(module):
+            raise ImportError(name=module)

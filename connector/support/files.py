@@ -1,10 +1,13 @@
 """Files that appear whole or not at all."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
+
+from connector.core.errors import InputError
 
 
 def sync(path: Path) -> None:
@@ -35,3 +38,12 @@ def create_file(path: Path, content: bytes, mode: int = 0o644) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.write(content)
+
+
+def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
+    """Standard output, a device or pipe as it is, or a file that a failure leaves as it was."""
+    if path is None:
+        return nullcontext(sys.stdout.buffer)
+    if not path.parent.is_dir():
+        raise InputError(f"The folder {path.parent} doesn't exist.")
+    return path.open("wb") if path.exists() and not path.is_file() else atomic_file(path.resolve())

@@ -94,6 +94,19 @@ def read_keys(given: Mapping[str, str], keys: Sequence[Key], folder: Path | None
     return values
 
 
+def read_one_key(given: Mapping[str, str], key: Key, folder: Path | None) -> Any:
+    """For the key that decides which other keys a file may have."""
+    if key.name not in map(str.lower, given) and (typos := [name for name in given if _is_near(name, key)]):
+        raise ConfigError(f"{quoted(typos[0])} is not a known key. Did you mean {key.name}?")
+    return read_keys({name: text for name, text in given.items() if name.lower() == key.name}, [key], folder)[
+        key.name
+    ]
+
+
+def _is_near(name: str, key: Key) -> bool:
+    return abs(len(name) - len(key.name)) < 3 and bool(suggestion(name, [key.name]))
+
+
 def _may_be_empty(keys: Mapping[str, Key], name: str) -> bool:
     return name.lower() in keys and keys[name.lower()].may_be_empty
 

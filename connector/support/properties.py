@@ -24,8 +24,9 @@ class _Parser(Properties):  # type: ignore[misc]
 
     def _parse_key(self, *arguments: Any) -> str:
         self._key_line: int = self._line_number
-        self._key: str = super()._parse_key(*arguments)
-        return self._key
+        key: str = super()._parse_key(*arguments)
+        self._key = key
+        return key
 
     def _parse_value(self, *arguments: Any) -> str:
         value: str = super()._parse_value(*arguments)
@@ -36,7 +37,8 @@ class _Parser(Properties):  # type: ignore[misc]
 def read_properties(path: Path) -> list[tuple[int, str, str]]:
     """The line, key and value of each entry."""
     text = read_text(path)
-    for number, line in enumerate(text.split("\n"), 1):
+    lines = text.split("\n")
+    for number, line in enumerate(lines, 1):
         # Java drops such a backslash without a word, which would change a password or a pattern.
         if not line.lstrip().startswith(("#", "!")) and re.search(
             r"\\[^tnrfu:=#! ]|\\ +$", line.replace("\\\\", "")
@@ -48,4 +50,7 @@ def read_properties(path: Path) -> list[tuple[int, str, str]]:
     except ParseError as error:
         # Its own message can quote a password.
         raise InputError(f"line {error.line_number} has a bad \\u escape. {_BACKSLASH}") from None
+    for number, _, _ in parser.pairs:
+        if not re.search(r"[=:]|\S\s+\S|\\$", lines[number - 1]):  # not quoted: it may be a stray password
+            raise InputError(f"line {number} is not key = value. Start a comment with #.")
     return parser.pairs

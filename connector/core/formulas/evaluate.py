@@ -47,7 +47,7 @@ class Formula:
 
     def __init__(self, text: str) -> None:
         self._tree = parse(text)
-        for node in self._tree.iter_subtrees_topdown():
+        for node in self._tree.iter_subtrees():
             _check_names(node)
 
     def compute(self, context: Context) -> Scalar | None:

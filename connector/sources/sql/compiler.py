@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sqlglot import Dialect
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from connector.core.errors import InputError, suggestion
 from connector.core.parameters import Parameter

@@ -18,8 +18,8 @@ from connector.sources.sql.statement import Since, Slot, empty_subquery
 
 # Drivers share no error codes. A doubtful failure counts as a refusal, so no login is tried twice.
 _CANT_CONNECT = re.compile(
-    r"refused|timed? ?out|unreachable|can(no|')?t (create a )?connect|unable to connect|name or service|starting up"
-    r"|08001|HYT00|ORA-12(170|514|541)|DPY-6005",
+    r"refused|timed? ?out|unreachable|can(no|')?t (create a )?connect|unable to connect"
+    r"|name or service|starting up|08001|HYT00|ORA-12(170|514|541)|DPY-6005",
     re.IGNORECASE,
 )
 _REFUSED_LOGIN = re.compile(r"password|login failed|denied|28000|ORA-01017", re.IGNORECASE)

@@ -84,7 +84,7 @@ def _with_offset(column: str, zone: ZoneInfo, text: str) -> str:
     moment = datetime.fromisoformat(text).replace(tzinfo=zone)
     if moment.utcoffset() != moment.replace(fold=1).utcoffset():
         raise SourceError(
-            f"column {column} has {text}, which happens twice in {zone.key}, and the server doesn't say which. "
+            f"column {column} has {text}, which happens twice in {zone.key}, and comes with no offset. "
             f"Set the source's timezone to UTC, or select UNIX_TIMESTAMP({column})."
         )
     return spell(moment)

@@ -47,8 +47,8 @@ _CONNECT_DEFAULTS = {
     "tcp_user_timeout": 90_000,
 }
 _NOT_READY = re.compile(
-    r"too many|connection slots|starting up|shutting down|recovery|accepting connections|closed the connection"
-    r"|max_client_conn|timeout"
+    r"too many|connection slots|starting up|shutting down|recovery|accepting connections"
+    r"|closed the connection|max_client_conn|timeout"
 )
 _REFUSED = re.compile(r"FATAL|password|certificate|invalid|does not support SSL")
 _PASSING_STATES = ("08", "40", "55P03", "57P01", "57P02", "57P03")

@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any
 
 from connector.core.errors import InputError
@@ -13,7 +12,7 @@ from connector.sources.base import Extraction, Source, SourceSettings
 from connector.sources.sql.address import Address, parse_address
 from connector.sources.sql.dialect import Database
 from connector.sources.sql.statement import Statement
-from connector.support.extras import needing
+from connector.support.extras import needing, require_module
 from connector.support.keys import Key
 from connector.support.secrets import Secret, SecretUrl
 
@@ -65,9 +64,7 @@ class SqlSource(Source):
     @classmethod
     def validate(cls, settings: SourceSettings) -> None:
         dialect = _dialect_of(parse_address(settings.options, with_password=False))
-        with needing(dialect):
-            if not find_spec(driver := _DIALECTS[dialect][2]):
-                raise ImportError(name=driver)
+        require_module(_DIALECTS[dialect][2], dialect)
 
     @classmethod
     def prepare(

@@ -18,6 +18,7 @@ from connector.sources.sql.statement import Since, Slot, empty_subquery
 # mode=ro alone still lets ATTACH and VACUUM INTO write other files.
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
 _LOOKING = {"table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list", "data_version"}
+_CANT_WRITE = ("SQLITE_CANTOPEN", "SQLITE_READONLY")
 _BOOLEANS = {b"0": False, b"1": True, b"f": False, b"t": True, b"false": False, b"true": True}
 
 
@@ -65,16 +66,35 @@ class Sqlite(Database):
     def __init__(self, address: Address, zone: ZoneInfo) -> None:
         self._path, self._zone = Path(address.database), zone
         self._identity = self._file_identity()
+        self._unlocked = False
         with self._errors():
-            self._connection = sqlite3.connect(
-                f"{self._path.as_uri()}?mode=ro",
-                uri=True,
-                detect_types=sqlite3.PARSE_DECLTYPES,
-                check_same_thread=False,
-                isolation_level=None,
-            )
-            self._connection.set_authorizer(_authorize)
-            self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+            try:
+                self._open("mode=ro")
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith(_CANT_WRITE) or self._has_side_files():
+                    raise
+                # A WAL database that nobody has open is whole in its one file, but locking it takes
+                # a writable folder. So read it without locks, and check afterwards that it held still.
+                self._unlocked = True
+                self._open("immutable=1")
+
+    def _open(self, mode: str) -> None:
+        self._connection = sqlite3.connect(
+            f"{self._path.as_uri()}?{mode}",
+            uri=True,
+            detect_types=sqlite3.PARSE_DECLTYPES,
+            check_same_thread=False,
+            isolation_level=None,
+        )
+        self._connection.set_authorizer(_authorize)
+        self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+    def _has_side_files(self) -> bool:
+        return any(Path(f"{self._path.resolve()}-{side}").exists() for side in ("wal", "journal"))
+
+    def _require_unchanged(self) -> None:
+        if self._unlocked and self._file_identity() != self._identity:
+            raise PassingFault(f"{self._path} changed while it was read.")
 
     def _file_identity(self) -> tuple[int, int]:
         try:
@@ -85,20 +105,21 @@ class Sqlite(Database):
         return status.st_ino, status.st_ctime_ns
 
     def reusable(self) -> bool:
-        return self._file_identity() == self._identity
+        return not self._unlocked and self._file_identity() == self._identity
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
+            self._require_unchanged()
             name = getattr(error, "sqlite_errorname", None) or ""
             if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
                 raise PassingFault(f"SQLite: {error}.") from None
-            if name.startswith(("SQLITE_CANTOPEN", "SQLITE_READONLY")):
+            if name.startswith(_CANT_WRITE):
                 raise SourceError(
-                    f"SQLite can't open {self._path}: {error}. The agent's user must be able to read it and, "
-                    "in WAL mode, to write in its folder. Under systemd, add that folder to ReadWritePaths."
+                    f"SQLite can't open {self._path}: {error}. The agent's user must be able to read it, "
+                    "and its -wal and -shm files if it has any."
                 ) from None
             hint = " Sources are read-only." if name == "SQLITE_AUTH" else ""
             raise SourceError(f"SQLite: {error}.{hint}") from None
@@ -132,13 +153,15 @@ class Sqlite(Database):
                 raise SourceError(NO_ROWS)
             yield Table([Column(column[0]) for column in cursor.description], in_batches(cursor.fetchmany))
             cursor.close()
+            self._require_unchanged()
 
     def check(self, extraction: Extraction) -> None:
         with self._errors():
             self._execute(extraction, "EXPLAIN ").close()
 
     def tables(self) -> list[str]:
-        sql = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+        sql = """SELECT name FROM sqlite_master
+                 WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"""
         with self._errors():
             return [name for (name,) in self._connection.execute(sql)]
 

@@ -1,0 +1,81 @@
+"""`connector query`: a query run in this process, with no platform and no journal."""
+
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from connector.config.load import load_agent, load_items
+from connector.core.errors import ConfigError, ConnectorError, InputError
+from connector.core.increments import parse_position
+from connector.core.parameters import bind
+from connector.core.units import format_duration
+from connector.results.formats import write_result
+from connector.results.table import Column, Table
+from connector.runner.execute import as_failure
+from connector.runner.worker import use_zone
+from connector.sources.base import Extraction, Files, Source
+from connector.sources.registry import open_source
+from connector.sources.sql.statement import Since
+
+
+def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable[[bytes], None]) -> int:
+    """Returns the number of rows."""
+    zone = load_agent(folder).timezone
+    items = load_items(folder, zone)
+    if problems := items.problems.get(f"query {name.lower()}"):
+        raise ConfigError(*problems)
+    query, given, since = items.query(name), dict(given), {}
+    if query.incremental:
+        since = {"since": Since(parse_position(given.pop("since", query.incremental.start)))}
+    try:
+        values = {**bind(query.parameters, given, zone), **since}
+    except InputError as error:
+        raise InputError(f"Bad parameters: {error}") from None
+    settings = items.source(query.source)
+    use_zone(settings.timezone.key)
+    extraction = Extraction(query.plan, values, query.timeout, query.format.name == "csv")
+
+    def work(source: Source) -> int:
+        with source.read(extraction) as data:
+            if isinstance(data, Files):
+                data = Table(
+                    [Column("name"), Column("bytes")],
+                    ([(name, path.stat().st_size)] for name, path in data.paths),
+                )
+            return write_result(data, query.format, write, Path(tempfile.gettempdir()))
+
+    return _supervised(open_source(settings), work, query.timeout)
+
+
+def _supervised(source: Source, work: Callable[[Source], int], timeout: float) -> int:
+    """Works in a thread, since neither Ctrl-C nor a timer can interrupt a driver."""
+    outcome: list[int | Exception] = []
+
+    def run() -> None:
+        try:
+            with closing(source):
+                outcome.append(work(source))
+        except Exception as error:
+            outcome.append(error)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        thread.join(timeout)
+        if not outcome:
+            raise ConnectorError(f"Failed: the query timed out after {format_duration(timeout)}.")
+    except (ConnectorError, KeyboardInterrupt):
+        with suppress(Exception):
+            source.cancel()
+        thread.join(2)
+        raise
+    if isinstance(outcome[0], BrokenPipeError):
+        raise outcome[0]
+    if isinstance(outcome[0], Exception):
+        raise ConnectorError(f"Failed: {as_failure(outcome[0]).message}")
+    return outcome[0]

@@ -1,0 +1,122 @@
+"""Intake: polls the platform and saves what is new."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+from connector.agent.pacing import Backoff, RateLimit
+from connector.agent.planning import CANCELLED_BY_PLATFORM, validate
+from connector.agent.scanning import News, Scan, choose_news, read_scan
+from connector.config.model import Configuration
+from connector.core.jobs import Status
+from connector.core.revisions import Action
+from connector.core.times import Clock, Instant
+from connector.journal.store import Journal
+from connector.remote.pages import Page
+from connector.remote.request_object import HOLD_SECONDS, Listings
+from connector.support.health import Health
+from connector.support.logs import log_job
+
+POLLING = "Polling"
+READING_ROWS = "Reading a request"
+SWEEP_EVERY = 15 * 60.0
+
+
+class Intake:
+    def __init__(
+        self, config: Configuration, journal: Journal, listings: Listings, health: Health, clock: Clock
+    ) -> None:
+        self._config, self._journal, self._listings = config, journal, listings
+        self._health, self._clock = health, clock
+        interval = config.platform.poll_interval
+        self._scans = RateLimit(10, 1.05, clock)
+        self._trouble = Backoff(min(interval, 1), min(max(interval, 10), 60), clock)
+        self._sweep_at = float("-inf")
+        self._fruitless = 0
+        self.accepting = True
+        self.caught_up = False
+        self.answer_due_at: float | None = None  # while a page is awaited; monotonic
+        self.swept: tuple[float, frozenset[str]] = (float("-inf"), frozenset())
+
+    def step(self) -> float:
+        """Polls once, and returns the seconds until the next poll."""
+        started, started_at = self._clock.monotonic(), self._clock.now()
+        sweep = started >= self._sweep_at
+        first, second = self._scan(sweep, hold=self.caught_up and not sweep), Scan()
+        if len(first.pages) > 1 and not first.failure:
+            second = self._scan(sweep, hold=False)
+        self.caught_up = False
+        news, complete = choose_news(first, second)
+        self._apply(news)
+        if failure := first.failure or second.failure:
+            self._health.failed(POLLING, failure)
+            return self._trouble.failed(failure)
+        self._health.succeeded(POLLING)
+        self._trouble.succeeded()
+        if first.unusable:
+            self._health.failed(READING_ROWS, first.unusable)
+        elif sweep:
+            self._health.forget(READING_ROWS)
+        self.caught_up = complete
+        listed = frozenset(first.finished_ids | second.finished_ids)
+        if sweep and complete:
+            self._sweep_at, self.swept = started + SWEEP_EVERY, (started_at, listed)
+        elif not listed <= self.swept[1]:
+            self.swept = (self.swept[0], self.swept[1] | listed)
+        return self._pause(bool(news), self._clock.monotonic() - started)
+
+    def _scan(self, sweep: bool, hold: bool) -> Scan:
+        self._scans.start()
+        pages = self._awaiting(
+            self._listings.scan(sweep, hold), HOLD_SECONDS if hold and self._listings.token else 0
+        )
+        try:
+            return read_scan(pages, self._journal.jobs, self._clock.now())
+        finally:
+            self.answer_due_at = None
+
+    def _awaiting(self, pages: Iterable[Page], hold: float) -> Iterator[Page]:
+        self.answer_due_at = self._clock.monotonic() + hold
+        for page in pages:
+            yield page
+            self.answer_due_at = self._clock.monotonic()
+
+    def _pause(self, had_news: bool, took: float) -> float:
+        interval = self._config.platform.poll_interval
+        pause = interval - took
+        if self._listings.token or not self.caught_up:
+            # Quick replies with nothing new mean that the platform doesn't really hold.
+            self._fruitless = (
+                0 if had_news or took >= min(interval, HOLD_SECONDS / 5) else self._fruitless + 1
+            )
+            pause = min(pause, 0.1 * 2 ** min(self._fruitless - 3, 20) if self._fruitless > 2 else 0)
+        until_sweep = self._sweep_at - self._clock.monotonic()
+        return max(0, min(pause, until_sweep) if until_sweep > 0 else pause)
+
+    def _apply(self, news: list[News]) -> None:
+        if not news:
+            return
+        now = Instant.at(self._clock.now())
+        jobs = [validate(self._config, request, now) for request, action in news if action is Action.ADMIT]
+        with self._journal.together():
+            if not self.accepting:
+                return
+            self._journal.jobs.admit(jobs)
+            for job in jobs:
+                if job.status is Status.ACCEPTED:
+                    log_job(job.id, f"Accepted: {job.query}, due {job.due}.")
+                else:
+                    log_job(
+                        job.id,
+                        f"Rejected: {job.message}" if job.status is Status.REJECTED else job.message,
+                        logging.WARNING,
+                    )
+            for request, action in news:
+                if action is Action.RESEND:
+                    self._journal.statuses.resend(request.id)
+                    log_job(
+                        request.id, "The platform hasn't imported its last status, so that is sent again."
+                    )
+                elif action is Action.CANCEL and self._journal.jobs.cancel(
+                    request.id, CANCELLED_BY_PLATFORM, True
+                ):
+                    log_job(request.id, f"Cancelled: {CANCELLED_BY_PLATFORM}")

@@ -1,0 +1,114 @@
+"""From a request or a job to the query and typed values that it stands for."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from connector.config.model import Configuration, Items
+from connector.core.errors import InputError, one_line
+from connector.core.jobs import CATALOG_QUERY, TEST_QUERY, Job, Listing, NewJob, Request, Status
+from connector.core.parameter_text import Typed
+from connector.core.parameters import Parameter, ParameterType, Value, bind, bind_text
+from connector.core.times import Instant
+from connector.results.table import Column, Table
+from connector.runner.task import Query
+from connector.sources.base import SourceSettings
+
+CANCELLED_BY_PLATFORM = "the platform asked for it."
+
+_SOURCE = Parameter("source", ParameterType("text"))
+_BUILT_IN = {
+    TEST_QUERY: Query(TEST_QUERY, parameters=(_SOURCE,), timeout=45, attempts=2, retry_delay=0),
+    CATALOG_QUERY: Query(CATALOG_QUERY, timeout=45, retry_delay=0),
+}
+_CATALOG_COLUMNS = ("query", "source", "description", "parameter", "type", "required", "default")
+
+
+@dataclass(frozen=True)
+class Plan:
+    query: Query
+    values: Mapping[str, Value]
+    source: SourceSettings | None
+    answer: Table | None = None
+
+
+def find_query(items: Items, name: str, for_platform: bool) -> Query:
+    return _BUILT_IN.get(name.lower()) or items.query(name, for_platform)
+
+
+def _plan(items: Items, query: Query, values: Mapping[str, Value]) -> Plan:
+    if query.name == TEST_QUERY:
+        source = items.source(str(values["source"]))
+        return Plan(
+            query, values, source, Table([Column("source"), Column("status")], [[(source.name, "ok")]])
+        )
+    if query.name == CATALOG_QUERY:
+        return Plan(query, values, None, _catalog(items))
+    return Plan(query, values, items.source(query.source))
+
+
+def _catalog(items: Items) -> Table:
+    rows: list[tuple[object, ...]] = []
+    for _, query in sorted(items.queries.items()):
+        about = (query.name, query.source, query.description or None)
+        own = [(*about, p.name, str(p.type), p.required, p.default) for p in query.parameters]
+        if query.remote:
+            rows += own or [(*about, None, None, None, None)]
+    return Table([Column(name) for name in _CATALOG_COLUMNS], [rows])
+
+
+def _plan_request(config: Configuration, name: str, parameters: str) -> Plan:
+    items = config.items
+    query = find_query(items, name, for_platform=True)
+    try:
+        values = bind_text(query.parameters, parameters, config.agent.timezone)
+    except InputError as error:
+        raise InputError(f"Bad parameters: {error}") from None
+    return _plan(items, query, values)
+
+
+def plan_job(config: Configuration, job: Job, now: float) -> Plan:
+    """Done at the claim, since the configuration may have changed while the job waited."""
+    if not job.local:
+        return _plan_request(config, job.query, job.parameters)
+    items, saved = config.items, json.loads(job.parameters)
+    query, zone = items.query(job.query), ZoneInfo(saved["timezone"])
+    given = {
+        name: Typed(text.removeprefix("'") if text.startswith("'=") else text)
+        for name, text in saved["values"].items()
+    }
+    if formulas := {name: text for name, text in saved["values"].items() if text.startswith("=")}:
+        from connector.core.formulas import Context, compute_value
+
+        due, start = (datetime.fromtimestamp(at, UTC) for at in (Instant.from_key(job.due).seconds, now))
+        context = Context(zone, due, start, saved["job"], query.name, saved["job"], query.name)
+        for name, text in formulas.items():
+            try:
+                given[name] = compute_value(text, context)
+            except InputError as error:
+                raise InputError(f"param.{name}: {error}") from None
+    return _plan(items, query, bind(query.parameters, given, zone))
+
+
+def validate(config: Configuration, request: Request, now: Instant) -> NewJob:
+    """The job for a request, with its first status."""
+    due, reported = now, ""
+    status, message = Status.ACCEPTED, ""
+    try:
+        if request.execution_time.strip():
+            try:
+                due = Instant.parse(request.execution_time, config.platform.timezone)
+            except InputError as error:
+                raise InputError(f"Bad execution time: {error}") from None
+            reported = str(due)
+        query = _plan_request(config, request.query.strip(), request.parameters).query.name
+    except InputError as error:
+        status, message = Status.REJECTED, str(error)
+    if request.listing is Listing.CANCELLING:
+        status, message = Status.CANCELLED, f"Cancelled: {CANCELLED_BY_PLATFORM}"
+    if status is Status.ACCEPTED:
+        return NewJob(request.id, query, request.parameters, due, reported, request.fingerprint)
+    shortened = one_line(request.query, 200), one_line(request.parameters)
+    return NewJob(request.id, *shortened, due, reported, request.fingerprint, status, message)

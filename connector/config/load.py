@@ -1,0 +1,170 @@
+"""Reads the config folder."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+from zoneinfo import ZoneInfo
+
+from connector.config.agent import AGENT_KEYS, AgentSettings
+from connector.config.jobs import read_job
+from connector.config.model import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
+from connector.config.queries import read_query
+from connector.core.errors import ConfigError, ConnectorError, InputError
+from connector.core.units import parse_boolean
+from connector.remote.settings import PLATFORM_KEYS, PlatformSettings, read_platform
+from connector.runner.task import Query
+from connector.sources.registry import read_source
+from connector.support.keys import Key, read_keys
+from connector.support.properties import read_properties
+from connector.support.secrets import redact
+from connector.support.text import read_text
+
+T = TypeVar("T")
+
+
+def _entries(folder: Path, name: str | None = None) -> list[Path]:
+    """What is in a folder, less hidden files; or the entries with this name in any letter case."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$", "#")))
+    except OSError as error:
+        hint = "Pass --config DIR, or make it with `connector init`."
+        if isinstance(error, PermissionError):
+            hint = "Run this with sudo, or as the agent's user."
+        raise ConfigError(f"The config folder {folder} can't be read: {error.strerror}. {hint}") from None
+    return [path for path in paths if name is None or path.name.lower() == name.lower()]
+
+
+def _values(paths: list[Path]) -> dict[str, str]:
+    if len(paths) > 1:
+        raise InputError(f"{paths[1].name} has the same name but for letter case. Remove one of them.")
+    values: dict[str, str] = {}
+    first: dict[str, tuple[int, str]] = {}
+    problems = []
+    for line, key, text in read_properties(paths[0]) if paths else []:
+        first_line, first_text = first.setdefault(key.lower(), (line, text))
+        if first_line == line:
+            values[key] = text
+        elif first_text != text:
+            problems.append(f"{key} is set on line {first_line}, and differently on line {line}. Keep one.")
+    if problems:
+        raise ConfigError(*problems)
+    return values
+
+
+def _in_file(path: object, read: Callable[[], T]) -> T:
+    try:
+        return read()
+    except ConnectorError as error:
+        problems = error.args if isinstance(error, ConfigError) else [str(error)]
+        raise ConfigError(*(redact(f"{path}: {problem}") for problem in problems)) from None
+
+
+def _top_values(folder: Path, name: str, other_file: str, other_keys: tuple[Key, ...]) -> dict[str, str]:
+    if not (paths := _entries(folder, name)) and _entries(folder, f"{name}.txt"):
+        raise InputError("it was saved with .txt at the end of its name. Rename it.")
+    if not paths and name == PLATFORM_FILE:
+        raise InputError("it doesn't exist. `connector init` writes one.")
+    values = _values(paths)
+    if strays := [key for key in values if key.lower() in {other.name for other in other_keys}]:
+        raise ConfigError(*(f"{key} belongs in {other_file}." for key in strays))
+    return values
+
+
+def load_agent(folder: Path) -> AgentSettings:
+    _entries(folder)
+
+    def read() -> AgentSettings:
+        values = _top_values(folder, AGENT_FILE, PLATFORM_FILE, PLATFORM_KEYS)
+        return AgentSettings(**read_keys(values, AGENT_KEYS, folder))
+
+    return _in_file(folder / AGENT_FILE, read)
+
+
+def load_platform(folder: Path) -> PlatformSettings:
+    _entries(folder)
+    return _in_file(
+        folder / PLATFORM_FILE,
+        lambda: read_platform(_top_values(folder, PLATFORM_FILE, AGENT_FILE, AGENT_KEYS), folder),
+    )
+
+
+def load_configuration(folder: Path) -> Configuration:
+    """Raises one error with the problems of both top files. Those of items only disable them."""
+    _entries(folder)
+    problems: list[str] = []
+    try:
+        platform = load_platform(folder)
+    except ConfigError as error:
+        problems += error.args
+    try:
+        agent = load_agent(folder)
+    except ConfigError as error:
+        problems += error.args
+    if problems:
+        raise ConfigError(*problems)
+    return Configuration(folder, platform, agent, load_items(folder, agent.timezone))
+
+
+def load_items(folder: Path, zone: ZoneInfo, previous: Items | None = None) -> Items:
+    """An item with an error keeps its version in `previous`, if it has one."""
+    items, previous = Items(), previous or Items()
+
+    def load(
+        kind: str, into: dict[str, T], before: Mapping[str, T], read: Callable[[str, list[Path]], T]
+    ) -> None:
+        for key, (name, paths) in _item_files(folder, FOLDERS[kind]).items():
+            try:
+                into[key] = _in_file(paths[0].relative_to(folder), lambda: read(name, paths))  # noqa: B023
+            except ConfigError as error:
+                items.problems[f"{kind} {key}"] = list(error.args)
+                if key in before:
+                    into[key] = before[key]
+
+    def query(name: str, paths: list[Path]) -> Query:
+        values = _item_values(paths)
+        with suppress(InputError):
+            if any(key.lower() == "remote" and not parse_boolean(text) for key, text in values.items()):
+                items.hidden.add(name.lower())
+        return read_query(name, values, items, zone, folder)
+
+    load(
+        "source",
+        items.sources,
+        previous.sources,
+        lambda name, paths: read_source(name, _item_values(paths), zone, folder),
+    )
+    load("query", items.queries, previous.queries, query)
+    load(
+        "job",
+        items.jobs,
+        previous.jobs,
+        lambda name, paths: read_job(name, _item_values(paths), items, zone, folder),
+    )
+    return items
+
+
+def _item_files(folder: Path, subfolder: str) -> dict[str, tuple[str, list[Path]]]:
+    """By lower-case name: the name as it is spelled, and its files with the properties first."""
+    found: dict[str, tuple[str, list[Path]]] = {}
+    for ending in (".properties", ".sql", ".properties.txt", ".sql.txt"):
+        for path in (path for inner in _entries(folder, subfolder) for path in _entries(inner)):
+            if path.name.lower().endswith(ending):
+                name = os.fsencode(path.name[: -len(ending)]).decode(errors="replace")
+                found.setdefault(name.lower(), (name, []))[1].append(path)
+    return found
+
+
+def _item_values(paths: list[Path]) -> dict[str, str]:
+    if saved_as_text := [path for path in paths if path.suffix.lower() == ".txt"]:
+        raise InputError(f"{saved_as_text[0].name} was saved with .txt at the end of its name. Rename it.")
+    properties = [path for path in paths if path.suffix.lower() == ".properties"]
+    if not properties:
+        raise InputError(f"it needs {paths[0].stem}.properties beside it, with at least source = NAME.")
+    values = _values(properties)
+    for path in paths[len(properties) :]:
+        if "sql" in map(str.lower, values):
+            raise InputError(f"the SQL is given twice, in {path.name} and elsewhere. Keep one.")
+        values["sql"] = _in_file(path.name, lambda: read_text(path))  # noqa: B023
+    return values

@@ -1,0 +1,137 @@
+"""Results, from the moment they are saved until the platform has them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from connector.core.errors import one_line
+from connector.core.jobs import Job, Status
+from connector.journal.database import Database
+from connector.journal.jobs import STARTED, Jobs
+from connector.journal.marks import Marks
+from connector.results.spool import Content, Result, ResultFile
+
+# A result waits for any job of its query that started earlier and has no result yet.
+_IN_TURN = (
+    f"NOT EXISTS (SELECT 1 FROM jobs WHERE query = files.query AND {STARTED} AND position < files.position)"
+)
+
+
+@dataclass(frozen=True)
+class Unsent:
+    number: int
+    job: int
+    job_id: str
+    handler: str
+    file: ResultFile
+
+
+class Outbox:
+    def __init__(self, database: Database, jobs: Jobs, marks: Marks) -> None:
+        self._db, self._jobs, self._marks = database, jobs, marks
+
+    def finish(self, job: Job, result: Result, handler: str, mark_parameters: str = "") -> bool:
+        """Saves a running job's result. From here on, its query never runs again."""
+        with self._db.transaction():
+            position = self._db.value(
+                """UPDATE jobs SET state = 'delivering', message = ?, result_files = ?, row_count = ?
+                   WHERE number = ? AND state = 'running' RETURNING position""",
+                *(
+                    one_line(result.summary),
+                    " ".join(file.name for file in result.files),
+                    result.rows,
+                    job.number,
+                ),
+            )
+            if position is None:
+                return False
+            self._jobs.end_attempt(job.number, "finished")
+            for file in result.files:
+                content = file.content
+                self._db.rows(
+                    """INSERT INTO files (job, query, position, handler, name, content_type, size, digest,
+                                          spool_key, inline) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    *(job.number, job.query, position, handler, file.name, file.content_type),
+                    *(content.size, content.digest, content.key, content.inline),
+                )
+            if result.mark:
+                self._marks.propose(job.number, job.query, mark_parameters, result.mark)
+                if result.mark.position is None:  # a folder's files count as sent once they are safe here
+                    self._marks.settle(job.number, keep=True)
+            if not result.files:
+                self._jobs.conclude(job.number, "delivering", Status.SUCCESS)
+            self._db.ring(self._db.bells.files)
+            return True
+
+    def queries_ready(self) -> list[str]:
+        """The queries whose next result may be sent."""
+        rows = self._db.rows(
+            f"""WITH RECURSIVE queries (name) AS (
+                    SELECT min(query) FROM files WHERE refusal IS NULL
+                    UNION ALL
+                    SELECT (SELECT min(query) FROM files WHERE refusal IS NULL AND query > name)
+                    FROM queries WHERE name IS NOT NULL)
+                SELECT name FROM queries CROSS JOIN files ON number = (
+                    SELECT number FROM files WHERE refusal IS NULL AND query = name ORDER BY position LIMIT 1)
+                WHERE {_IN_TURN}"""
+        )
+        return [name for (name,) in rows]
+
+    def next_files(self, query: str, limit: int) -> list[Unsent]:
+        rows = self._db.rows(
+            f"""SELECT number, job, (SELECT id FROM jobs WHERE jobs.number = job), handler,
+                       name, content_type, size, digest, inline, spool_key, {_IN_TURN}
+                FROM files WHERE refusal IS NULL AND query = ? ORDER BY position, number LIMIT ?""",
+            query,
+            limit,
+        )
+        return [Unsent(*row[:4], ResultFile(row[4], row[5], Content(*row[6:10]))) for row in rows if row[10]]  # type: ignore[call-arg]
+
+    def acknowledge(self, files: Iterable[Unsent]) -> list[Unsent]:
+        """Returns the files that completed their jobs, which are now a Success."""
+        completed = []
+        with self._db.transaction():
+            for sent in files:
+                self._db.rows("DELETE FROM files WHERE number = ?", sent.number)
+                self._db.release([(sent.file.content.key,)])
+                last = not self._db.value("SELECT 1 FROM files WHERE job = ?", sent.job)
+                if last and self._jobs.conclude(sent.job, "delivering", Status.SUCCESS):
+                    completed.append(sent)
+            self._db.ring(self._db.bells.jobs)
+        return completed
+
+    def refuse(self, unsent: Unsent, cause: str) -> None:
+        with self._db.transaction():
+            self._db.rows("UPDATE files SET refusal = ? WHERE number = ?", one_line(cause), unsent.number)
+            self._jobs.fail(unsent.job, "delivering", cause)
+            self._db.ring(self._db.bells.jobs)
+
+    def retry(self, job_id: str) -> list[str]:
+        """Queues a job's refused files again, and returns their names. Its final status stays."""
+        with self._db.transaction():
+            rows = self._db.rows(
+                """UPDATE files SET refusal = NULL
+                   WHERE refusal IS NOT NULL AND job IN (SELECT number FROM jobs WHERE id = ?)
+                   RETURNING name""",
+                job_id,
+            )
+            self._db.ring(self._db.bells.files)
+            return [name for (name,) in rows]
+
+    def waits_for_a_retry(self, query: str) -> bool:
+        """Whether the query has results that can't go until one of its jobs has run again."""
+        sql = f"""SELECT 1 FROM jobs INDEXED BY jobs_started
+                  WHERE query = ?1 AND {STARTED} AND state = 'waiting'
+                  AND position < (SELECT max(position) FROM files WHERE refusal IS NULL AND query = ?1)"""
+        return bool(self._db.value(sql, query))
+
+    def any_unsent(self, query: str | None = None) -> bool:
+        sql = "SELECT 1 FROM files WHERE refusal IS NULL"
+        return bool(
+            self._db.value(f"{sql} AND query = ? LIMIT 1", query)
+            if query
+            else self._db.value(f"{sql} LIMIT 1")
+        )
+
+    def unsent_bytes(self) -> dict[str, int]:
+        """By handler."""
+        return dict(self._db.rows("SELECT name, value FROM totals WHERE kind = 'unsent'"))
