@@ -1,10 +1,10 @@
 """Reads one item as people wrote it. TOML, the JSON API and the console's forms all come through here."""
 
-import difflib
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from connector.core.errors import suggestion
 from platform_stub.errors import Invalid
 
 Document = dict[str, Any]
@@ -22,10 +22,15 @@ class Fields:
         for written, value in document.items():
             key = next((key for key in known if key.lower() == written.strip().lower()), None)
             if key is None:
-                raise Invalid(f"unknown key; {suggestion(written, known)}", written)
+                hint = suggestion(written, known) or f" The keys are {', '.join(known)}."
+                raise Invalid(f"unknown key.{hint}", written[:60])
             if key in self._values:
                 raise Invalid("it is set twice", key)
             self._values[key] = value
+
+    def replacing(self, key: str, value: object) -> "Fields":
+        values = self._values | {key: value}
+        return Fields(values, values)
 
     def raw(self, key: str) -> Any:
         return self._values.get(key)
@@ -47,7 +52,9 @@ class Fields:
         raise Invalid("it is required", key)
 
     def name(self, key: str = "name") -> str:
-        return checked_name(self.required(key), key)
+        if not _NAME.fullmatch(name := self.required(key)):
+            raise Invalid("a name is a letter, then up to 63 letters, digits, - and _", key)
+        return name
 
     def choice(self, key: str, choices: Collection[str], default: str = "") -> str:
         text = self.text(key, default) or self.required(key)
@@ -79,18 +86,6 @@ class Fields:
         if value is None or isinstance(value, Mapping):
             return dict(value or {})
         raise Invalid("expected a table, like { name = ... }", key)
-
-
-def checked_name(name: str, key: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise Invalid("a name is a letter, then up to 63 letters, digits, - and _", key)
-    return name
-
-
-def suggestion(written: str, known: Collection[str]) -> str:
-    if near := difflib.get_close_matches(written[:100].lower(), known, n=1):
-        return f"did you mean {near[0]}?"
-    return f"expected one of {', '.join(known)}" if known else "none is defined"
 
 
 def without_blanks(document: Document) -> Document:

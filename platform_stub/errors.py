@@ -47,10 +47,11 @@ class SourceFailed(StubError):
 
 @contextmanager
 def about(key: str = "") -> Iterator[None]:
-    """Says which key an error is about, whether ours or from the agent's parsers. Nested keys are joined."""
+    """Blames a key for what goes wrong, be it in a look-up or the agent's parsers. Nested keys are joined."""
     try:
         yield
     except Invalid as error:
-        raise Invalid(error.problem, ".".join(filter(None, [key, error.key]))) from None
-    except ConnectorError as error:
+        inner = "" if error.key == key else error.key
+        raise Invalid(error.problem, ".".join(filter(None, [key, inner]))) from None
+    except (ConnectorError, StubError) as error:
         raise Invalid(str(error), key) from None

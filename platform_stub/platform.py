@@ -1,40 +1,94 @@
 """Puts the platform's parts together over one data folder. Nothing here listens or runs by itself."""
 
-from datetime import datetime
+from collections.abc import Coroutine
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
+from platform_stub.api_endpoints.calls import Calls
+from platform_stub.api_endpoints.datasets import Datasets
+from platform_stub.api_endpoints.store import ApiEndpoints
 from platform_stub.auth.certificates import CertificateRegistry
 from platform_stub.auth.tokens import Tokens
 from platform_stub.auth.users import Groups, Users
+from platform_stub.auth.vault import Vault
+from platform_stub.endpoints.cloud import Cloud
+from platform_stub.endpoints.monitor import Monitor
+from platform_stub.endpoints.remote import DEFAULT_PATIENCE, Connectors
+from platform_stub.endpoints.store import Endpoints
 from platform_stub.faults import Faults
+from platform_stub.loops import keep_running, repeat
 from platform_stub.requests.files import FileStore
 from platform_stub.requests.importer import StatusImporter
 from platform_stub.requests.queue import RequestQueue
 from platform_stub.signals import Signal
 from platform_stub.storage.database import Database
 from platform_stub.storage.folder import DataFolder
+from platform_stub.tasks.mail import Mailbox, SmtpServer
+from platform_stub.tasks.runner import Runner
+from platform_stub.tasks.runs import Runs
+from platform_stub.tasks.scheduler import Scheduler
+from platform_stub.tasks.store import Tasks
 from platform_stub.times import Clock, system_clock
 
 
 class Platform:
-    def __init__(self, data: Path, clock: Clock = system_clock) -> None:
+    def __init__(
+        self,
+        data: Path,
+        clock: Clock = system_clock,
+        smtp: SmtpServer | None = None,
+        check_timeout: timedelta = DEFAULT_PATIENCE,
+    ) -> None:
         self.clock = clock
-        self.folder = DataFolder(data)
-        self.folder.create()
-        self.database = Database(self.folder.database)
-        self.requests_changed = Signal()
-        self.import_needed = Signal()
+        self.folder = folder = DataFolder(data)
+        folder.create()
+        self.database = database = Database(folder.database)
         self.polls = 0
         self.last_polls: dict[str, datetime] = {}
 
+        # Requests change thousands of times a second, so the task side has a signal of its own.
+        self.import_needed = Signal()
+        self.requests_changed = Signal()
+        self.changed = changed = Signal()
+        self.clock_moved = Signal(self.import_needed, self.requests_changed, changed)
+
+        self.users = Users(database)
+        self.groups = Groups(database)
+        self.tokens = Tokens(database, self.users, clock)
+        self.certificates = CertificateRegistry(database)
+
         self.faults = Faults(self.import_needed)
-        self.users = Users(self.database)
-        self.groups = Groups(self.database)
-        self.tokens = Tokens(self.database, self.users, clock)
-        self.certificates = CertificateRegistry(self.database)
-        self.queue = RequestQueue(self.database, clock, self.requests_changed)
-        self.files = FileStore(self.database, self.folder, clock)
-        self.importer = StatusImporter(self.database, self.queue, self.faults, clock)
+        self.queue = RequestQueue(database, clock, self.requests_changed)
+        self.files = FileStore(database, folder, clock)
+        self.importer = StatusImporter(database, self.queue, self.faults, clock)
+
+        self.endpoints = Endpoints(database, Vault(folder.keys / "secrets.key"), folder.root, changed)
+        cloud = Cloud(self.endpoints)
+        self.connectors = connectors = Connectors(self.queue, self.files, clock, check_timeout)
+        self.monitor = Monitor(database, self.endpoints, cloud, connectors, clock, changed)
+
+        self.api_endpoints = ApiEndpoints(database, self.endpoints, changed)
+        self.datasets = Datasets(database, folder, clock, changed)
+        self.calls = Calls(self.api_endpoints, self.datasets, cloud, connectors)
+
+        self.mailbox = Mailbox(database, smtp, clock, changed)
+        self.tasks = Tasks(database, self.users, self.endpoints, self.api_endpoints, clock, changed)
+        self.runs = Runs(database, clock, changed)
+        self.scheduler = Scheduler(database, self.tasks, self.runs, connectors, self.mailbox, clock)
+        self._runner = Runner(
+            database, self.tasks, self.runs, self.scheduler, self.calls, self.datasets, cloud, connectors
+        )
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        return [
+            repeat(self.importer.step, self.import_needed),
+            repeat(self.scheduler.step, self.changed),
+            repeat(self.mailbox.step, self.changed),
+            self.datasets.sweep_now_and_then(),
+            keep_running(self.monitor.jobs, self.changed),
+            keep_running(self._runner.jobs, self.changed),
+        ]
 
     def close(self) -> None:
         self.database.close()

@@ -19,7 +19,6 @@ from platform_stub.auth.authority import issue_server_certificate
 from platform_stub.auth.certificates import server_context
 from platform_stub.errors import StubError
 from platform_stub.platform import Platform
-from platform_stub.signals import Signal
 from platform_stub.web import uploads
 from platform_stub.web.connectors import ConnectorListener
 from platform_stub.web.people import people_application
@@ -85,7 +84,8 @@ async def serve(platform: Platform, settings: Settings, ready: Callable[[Address
                 token=token,
             )
             if settings.run_loops:
-                loops.create_task(_repeat(platform.importer.step, platform.import_needed))
+                for loop in platform.loops():
+                    loops.create_task(loop)
                 platform.folder.publish(asdict(address))
             ready(address)
             await asyncio.Event().wait()
@@ -121,14 +121,6 @@ class ServerThread:
             self._thread.join()
         if self._failure:
             raise self._failure
-
-
-async def _repeat(step: Callable[[], float | None], wake: Signal) -> None:
-    """`step` returns the seconds until it has work again, or None to sleep until woken."""
-    while True:
-        seen = wake.version
-        await wake.wait(seen, step())
-        await asyncio.sleep(0)
 
 
 @contextlib.asynccontextmanager

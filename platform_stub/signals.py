@@ -4,6 +4,9 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from datetime import timedelta
+
+from platform_stub.times import LONGEST_SLEEP, Clock, system_clock
 
 
 class Signal:
@@ -16,6 +19,11 @@ class Signal:
         self.version = 0
         self._lock = threading.Lock()
         self._listeners: set[Callable[[], object]] = {follower.fire for follower in followers}
+
+    def lead(self, follower: "Signal") -> None:
+        """From now on, `follower` fires whenever this one does."""
+        with self._lock:
+            self._listeners.add(follower.fire)
 
     def fire(self) -> None:
         with self._lock:
@@ -37,17 +45,19 @@ class Signal:
                     async with asyncio.timeout(timeout):
                         await changed.wait()
 
-    async def until(self, is_true: Callable[[], bool], timeout: float | None = None) -> bool:
-        """Looks again after each change. False if the time ran out first."""
-        try:
-            async with asyncio.timeout(timeout):
-                while True:
-                    seen = self.version
-                    if is_true():
-                        return True
-                    await self.wait(seen)
-        except TimeoutError:
-            return False
+    async def until(
+        self, is_true: Callable[[], bool], within: timedelta | None = None, clock: Clock = system_clock
+    ) -> bool:
+        """Looks again after each change. False if the time ran out first, by that clock."""
+        deadline = None if within is None else clock() + within
+        while True:
+            seen = self.version
+            if is_true():
+                return True
+            left = (deadline - clock()).total_seconds() if deadline else None
+            if left is not None and left <= 0:
+                return False
+            await self.wait(seen, left and min(left, LONGEST_SLEEP))
 
     @contextlib.contextmanager
     def _listening(self, listener: Callable[[], object]) -> Iterator[None]:

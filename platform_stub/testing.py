@@ -1,31 +1,61 @@
 """A stub inside your own process, for tests and benchmarks."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from platform_stub import scenario
 from platform_stub.auth.authority import issue_client_certificate
 from platform_stub.auth.certificates import fingerprint_of, read_certificate
+from platform_stub.auth.users import ADMIN
+from platform_stub.endpoints.model import Endpoint
 from platform_stub.errors import Conflict, NotFound
 from platform_stub.platform import Platform
 from platform_stub.requests.files import StoredFile
 from platform_stub.requests.importer import StatusRow
 from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, Parameters, Request
 from platform_stub.server import Address, ServerThread, Settings
-from platform_stub.times import Clock, system_clock
+from platform_stub.signals import Signal
+from platform_stub.tasks.mail import SmtpServer
+from platform_stub.tasks.runs import Run
+from platform_stub.times import Clock, in_utc, system_clock
+
+T = TypeVar("T")
+
+
+class ManualClock:
+    """Stands still until it is advanced. The stubs that use it then look at what has become due."""
+
+    def __init__(self, start: datetime) -> None:
+        self._now = in_utc(start)
+        self.moved = Signal()
+
+    def __call__(self) -> datetime:
+        return self._now
+
+    def advance(self, **span: float) -> None:
+        """Takes the arguments of `timedelta`."""
+        self._now += timedelta(**span)
+        self.moved.fire()
 
 
 class Stub:
     """Listens in a background thread. Whatever reads or queues also works while it is stopped."""
 
-    def __init__(self, data_dir: Path, hold: bool = False, clock: Clock | None = None) -> None:
-        self.platform = Platform(Path(data_dir), clock or system_clock)
+    def __init__(
+        self, data_dir: Path, hold: bool = False, clock: Clock | None = None, smtp: str = "", port: int = 0
+    ) -> None:
+        self.platform = Platform(
+            Path(data_dir), clock or system_clock, SmtpServer.parse(smtp) if smtp else None
+        )
+        if isinstance(clock, ManualClock):
+            clock.moved.lead(self.platform.clock_moved)
         self.data = self.platform.folder.root
         self.ca_file = self.platform.folder.ca_file
-        self._settings = Settings(hold=hold)
+        self._settings = Settings(hold=hold, port=port)
         self._server: ServerThread | None = None
         self._address: Address | None = None
 
@@ -100,7 +130,7 @@ class Stub:
         self, requests: Iterable[tuple[str, Parameters, datetime | None]], connector: str = DEFAULT_CONNECTOR
     ) -> list[int]:
         new = [NewRequest(query, parameters, at, connector) for query, parameters, at in requests]
-        return self.platform.queue.add(new, created_by="admin")
+        return self.platform.queue.add(new, created_by=ADMIN)
 
     def edit(
         self,
@@ -128,18 +158,16 @@ class Stub:
 
     def wait(self, id: int, status: str | None = None, timeout: float = 30) -> Request:
         """Waits for that status, or with None for any final one."""
-        changed, deadline = self.platform.queue.changed, time.monotonic() + timeout
-        while True:
-            seen = changed.version
-            request = self.get(id)
-            if request.status == status or (status is None and request.is_final):
-                return request
-            if (left := deadline - time.monotonic()) <= 0:
-                raise TimeoutError(
-                    f"Request {id} did not reach {status or 'a final status'} in {timeout:g} s; "
-                    f"it is {request.status}{f' ({request.message})' if request.message else ''}."
-                )
-            changed.block(seen, left)
+        return _wait_for(
+            self.platform.queue.changed,
+            lambda: self.get(id),
+            lambda request: request.status == status if status else request.is_final,
+            lambda request: (
+                f"Request {id} did not reach {status or 'a final status'} in {timeout:g} s; "
+                f"it is {request.status} ({request.message or 'no message'})."
+            ),
+            timeout,
+        )
 
     def counts(self) -> dict[str, int]:
         """Requests by status. A status that no request has is left out."""
@@ -163,3 +191,52 @@ class Stub:
 
     def clear_faults(self) -> None:
         self.platform.faults.clear()
+
+    def apply(self, toml: str) -> None:
+        """Loads a scenario, as `platform-stub apply` does."""
+        scenario.apply(self.platform, toml.encode(), self.platform.users.get(ADMIN))
+
+    def token(self, user: str = ADMIN) -> str:
+        """For the JSON API, which is at `address.console_url`."""
+        return self.platform.tokens.issue(self.platform.users.get(user), "api")
+
+    def run_task(self, name: str, due: datetime | None = None) -> int:
+        return self.platform.scheduler.run_by_hand(self.platform.tasks.get(name), due and in_utc(due)).id
+
+    def wait_for_run(self, id: int, timeout: float = 30) -> Run:
+        return _wait_for(
+            self.platform.changed,
+            lambda: self.platform.runs.get(id),
+            lambda run: run.is_final,
+            lambda run: f"Run {id} did not end in {timeout:g} s; it is {run.shown_state}.",
+            timeout,
+        )
+
+    def wait_for_endpoint(self, path: str, actual_status: str, timeout: float = 30) -> Endpoint:
+        return _wait_for(
+            self.platform.changed,
+            lambda: self.platform.endpoints.get(path),
+            lambda endpoint: endpoint.actual_status == actual_status,
+            lambda endpoint: (
+                f"{path} was not {actual_status} in {timeout:g} s; "
+                f"it is {endpoint.actual_status}. {endpoint.check_error}"
+            ),
+            timeout,
+        )
+
+
+def _wait_for(
+    changed: Signal,
+    look: Callable[[], T],
+    is_ready: Callable[[T], bool],
+    complain: Callable[[T], str],
+    timeout: float,
+) -> T:
+    deadline = time.monotonic() + timeout
+    while True:
+        seen = changed.version
+        if is_ready(found := look()):
+            return found
+        if (left := deadline - time.monotonic()) <= 0:
+            raise TimeoutError(complain(found))
+        changed.block(seen, left)

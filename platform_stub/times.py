@@ -8,6 +8,8 @@ from platform_stub.errors import Invalid, about
 
 Clock = Callable[[], datetime]
 MILLISECOND = timedelta(milliseconds=1)
+# A wall clock can jump, as when a laptop wakes, so no timed wait goes longer without looking at it.
+LONGEST_SLEEP = 30.0
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

@@ -92,7 +92,7 @@ async def remove_certificate(request: web.Request) -> web.Response:
 async def switch_faults(request: web.Request) -> web.Response:
     faults = request.app[PLATFORM].faults
     if request.method == "PATCH":
-        faults.set(await json_body(request))
+        faults.set(await json_body(request, fraction=float))
     elif request.method == "DELETE":
         faults.clear()
     return json_reply(faults.describe())

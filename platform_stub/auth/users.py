@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from platform_stub.documents import Document, Fields, without_blanks
 from platform_stub.errors import Conflict, Invalid, NotFound, Unauthorized
@@ -20,7 +20,11 @@ class User:
     id: int
     name: str
     admin: bool
-    has_password: bool
+    password_hash: str | None = field(repr=False)
+
+    @property
+    def has_password(self) -> bool:
+        return self.password_hash is not None
 
     def document(self) -> Document:
         return without_blanks({"name": self.name, "admin": self.admin})
@@ -155,4 +159,4 @@ def _hashed(password: str, salt: str) -> str:
 
 
 def _user(row: sqlite3.Row) -> User:
-    return User(row["id"], row["name"], bool(row["admin"]), row["password_hash"] is not None)
+    return User(row["id"], row["name"], bool(row["admin"]), row["password_hash"])

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from platform_stub.cli import requests, serve
+from platform_stub.cli import definitions, demo, requests, serve, tasks
 from platform_stub.errors import StubError
 
 _STUB_EXTRA = ("aiohttp", "jinja2", "tomli_w")
@@ -35,6 +35,7 @@ def main() -> None:
 
 
 for command in (
+    demo.demo,
     serve.serve,
     serve.login,
     serve.token,
@@ -42,5 +43,10 @@ for command in (
     requests.request,
     requests.cancel,
     requests.fault,
+    definitions.apply,
+    definitions.export,
+    definitions.endpoint,
+    definitions.get,
+    tasks.task,
 ):
     main.add_command(command)

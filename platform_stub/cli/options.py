@@ -19,6 +19,9 @@ data_option = click.option(
     metavar="DIR",
     help="The stub's data folder.",
 )
+as_option = click.option(
+    "--as", "user", default="admin", show_default=True, metavar="USER", help="Whose rights apply."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 import signal
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from urllib.parse import quote
 import click
 
 from platform_stub.cli.client import connect
-from platform_stub.cli.options import data_option
+from platform_stub.cli.options import as_option, data_option
+from platform_stub.times import parse_span
 
 _PORT = click.IntRange(0, 65535)
-_as_option = click.option("--as", "user", default="admin", show_default=True, metavar="USER")
 
 
 @click.command()
@@ -24,10 +25,21 @@ _as_option = click.option("--as", "user", default="admin", show_default=True, me
 @click.option("--host", default="127.0.0.1", show_default=True, help="For people; HTTPS unless on loopback.")
 @click.option("--connector-host", default="127.0.0.1", show_default=True, help="For connectors.")
 @click.option("--hold", is_flag=True, help="Offer held polls, which most platforms can't.")
-def serve(data: Path, **settings: Any) -> None:
-    """Run the stub until it is interrupted."""
+@click.option(
+    "--check-timeout", default="2m", show_default=True, help="How long a connector has to answer a check."
+)
+@click.option(
+    "--smtp", metavar="URL", help="Send error emails through smtp://[USER@]HOST[:PORT] or smtps://…."
+)
+@click.option("--mail-from", default="platform-stub@localhost", show_default=True, help="Their sender.")
+def serve(data: Path, check_timeout: str, smtp: str | None, mail_from: str, **settings: Any) -> None:
+    """Run the stub until it is interrupted.
+
+    The SMTP user's password comes from $PLATFORM_STUB_SMTP_PASSWORD.
+    """
     from platform_stub import server
     from platform_stub.platform import Platform
+    from platform_stub.tasks.mail import SmtpServer
 
     def announce(address: server.Address) -> None:
         click.echo(f"service_url       {address.service_url}")
@@ -45,13 +57,17 @@ def serve(data: Path, **settings: Any) -> None:
             await serving
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    with contextlib.closing(Platform(data)) as platform:
+    mail = (
+        SmtpServer.parse(smtp, os.environ.get("PLATFORM_STUB_SMTP_PASSWORD", ""), mail_from) if smtp else None
+    )
+    patience = parse_span(check_timeout, "--check-timeout")
+    with contextlib.closing(Platform(data, smtp=mail, check_timeout=patience)) as platform:
         asyncio.run(run())
 
 
 @click.command()
 @data_option
-@_as_option
+@as_option
 def login(data: Path, user: str) -> None:
     """Print a link that logs in to the console, good for 12 hours."""
     with connect(data, needs_running=True) as client:
@@ -60,7 +76,7 @@ def login(data: Path, user: str) -> None:
 
 @click.command()
 @data_option
-@_as_option
+@as_option
 @click.option("--label", default="command line", help="What the token is for.")
 def token(data: Path, user: str, label: str) -> None:
     """Print a new token for the JSON API."""

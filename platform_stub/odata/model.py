@@ -82,11 +82,12 @@ class Model:
 
     def metadata(self) -> str:
         # Names are checked to be identifiers when they are set, so nothing here needs escaping.
+        # The key goes unmarked because python-odata can't create an entity whose key is marked.
         computed = '<Annotation Term="Org.OData.Core.V1.Computed" Bool="true"/>'
         properties = "\n        ".join(
             f'<Property Name="{name}" Type="{definition.type}" '
             f'Nullable="{"true" if definition.column == "row_count" else "false"}">'
-            f"{computed if definition.computed else ''}</Property>"
+            f"{computed if definition.computed and definition.column != 'id' else ''}</Property>"
             for name, definition in self.fields.items()
         )
         return f"""<?xml version="1.0" encoding="utf-8"?>

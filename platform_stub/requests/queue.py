@@ -48,9 +48,9 @@ class Request:
         return self.status in FINAL
 
 
-def check_connector_name(name: str) -> str:
+def check_connector_name(name: str, key: str = "connector") -> str:
     if not (0 < len(name) <= 64 and name.isprintable() and name == name.strip()):
-        raise Invalid("give the connector's name, in at most 64 characters", "connector")
+        raise Invalid("give the connector's name, in at most 64 characters", key)
     return name
 
 
@@ -142,6 +142,14 @@ class RequestQueue:
         ):
             return _request(row)
         raise NotFound(f"There is no request {request_id}.")
+
+    def latest_catalog(self, connector: str) -> Request | None:
+        row = self._database.row(
+            "SELECT * FROM requests WHERE query = 'connector:catalog' AND connector = ?"
+            " AND status = 'Success' ORDER BY id DESC LIMIT 1",
+            connector,
+        )
+        return _request(row) if row else None
 
     def counts(self) -> dict[str, int]:
         rows = self._database.rows("SELECT status, count(*) AS total FROM requests GROUP BY status")

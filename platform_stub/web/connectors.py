@@ -5,6 +5,7 @@ import hashlib
 import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
 
 from aiohttp import web
 
@@ -54,7 +55,8 @@ class ConnectorListener:
         if not wanted:
             return False
         queue, known = self._platform.queue, request.headers.get("Queue-Token")
-        await queue.announced.until(lambda: queue.token(connectors) != known, min(float(wanted[1]), MAX_HOLD))
+        hold = timedelta(seconds=min(float(wanted[1]), MAX_HOLD))
+        await queue.announced.until(lambda: queue.token(connectors) != known, hold)
         return True
 
     async def _upload(self, request: web.Request) -> web.Response:

@@ -5,7 +5,7 @@ import secrets
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from platform_stub.api import accounts, requests
+from platform_stub.api import accounts, data, definitions, requests, tasks
 from platform_stub.auth.users import ADMIN, User
 from platform_stub.errors import Unauthorized
 from platform_stub.platform import Platform
@@ -32,6 +32,6 @@ def people_application(platform: Platform, command_token: str) -> web.Applicatio
 
     app = web.Application(middlewares=[errors_as_json, guard], client_max_size=MAX_BODY)
     app[PLATFORM] = platform
-    for module in (accounts, requests):
+    for module in (accounts, data, definitions, requests, tasks):
         app.add_routes(module.routes)
     return app

@@ -4,7 +4,8 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable
-from datetime import datetime
+from datetime import datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ async def wait_if_asked(request: web.Request, changed: Signal, is_done: Callable
     seconds = request.query.get("wait", "0")
     if not re.fullmatch(r"[0-9]{1,9}", seconds):
         raise Invalid("expected a number of seconds", "wait")
-    await changed.until(is_done, min(int(seconds), MAX_WAIT))
+    await changed.until(is_done, timedelta(seconds=min(int(seconds), MAX_WAIT)))
 
 
 def error_reply(status: int, message: str) -> web.Response:
@@ -66,11 +67,12 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return error_reply(error.status, error.text or error.reason)
 
 
-async def json_body(request: web.Request) -> dict[str, Any]:
+async def json_body(request: web.Request, fraction: Callable[[str], object] = Decimal) -> dict[str, Any]:
     try:
-        body = json.loads(await request.read())
-        json.dumps(body, ensure_ascii=False).encode()  # SQLite can't store half of a surrogate pair
-    except (ValueError, RecursionError) as error:
+        body = json.loads(await request.read() or "{}", parse_float=fraction)
+        # SQLite can't store half of a surrogate pair.
+        json.dumps(body, ensure_ascii=False, default=str).encode()
+    except (ValueError, ArithmeticError, RecursionError) as error:
         raise Invalid(f"The body is not valid JSON: {error}") from None
     if not isinstance(body, dict):
         raise Invalid("The body must be a JSON object.")

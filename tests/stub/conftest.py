@@ -1,7 +1,8 @@
 import pytest
 
-from platform_stub.testing import Stub
+from platform_stub.testing import ManualClock, Stub
 from tests.stub.wire import Wire
+from tests.stub.world import START, World
 
 
 @pytest.fixture
@@ -16,3 +17,16 @@ def wire(stub, tmp_path):
     wire = Wire(stub, stub.issue_certificate(tmp_path))
     yield wire
     wire.session.close()
+
+
+@pytest.fixture
+def clock():
+    return ManualClock(START)
+
+
+@pytest.fixture
+def world(tmp_path, clock):
+    """A stub on a clock that stands still, with the sample scenario and its database."""
+    world = World(tmp_path, clock)
+    yield world
+    world.close()

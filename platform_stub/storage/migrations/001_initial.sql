@@ -28,6 +28,7 @@ CREATE INDEX requests_unanswered ON requests (connector, execution_time, id, sta
     WHERE status IN ('Queued', 'Cancelling');
 CREATE INDEX requests_open ON requests (connector, execution_time, id, status)
     WHERE status IN ('Queued', 'Accepted', 'Cancelling');
+CREATE INDEX requests_for_catalogs ON requests (connector) WHERE query = 'connector:catalog';
 
 CREATE TABLE request_changes (
     request_id     INTEGER NOT NULL REFERENCES requests ON DELETE CASCADE,
@@ -94,4 +95,105 @@ CREATE TABLE tokens (
     label      TEXT NOT NULL,
     created_at TEXT NOT NULL,
     expires_at TEXT
+);
+
+CREATE TABLE endpoints (
+    id                  INTEGER PRIMARY KEY AUTOINCREMENT,
+    path                TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    description         TEXT NOT NULL,
+    type                TEXT NOT NULL,
+    workstation         TEXT NOT NULL,
+    connection          TEXT NOT NULL,  -- JSON, without the secrets
+    sealed_secrets      TEXT NOT NULL,
+    monitored_frequency TEXT NOT NULL,
+    status              TEXT NOT NULL CHECK (status IN ('Online', 'Offline')),
+    revision            INTEGER NOT NULL DEFAULT 1,  -- a check counts only for the revision it began with
+    checked_at          TEXT,
+    check_error         TEXT NOT NULL DEFAULT '',
+    check_request_id    INTEGER REFERENCES requests ON DELETE SET NULL
+);
+
+CREATE TABLE api_endpoints (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    name        TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    kind        TEXT NOT NULL CHECK (kind IN ('function', 'snapshot', 'import')),
+    description TEXT NOT NULL,
+    endpoint_id INTEGER NOT NULL REFERENCES endpoints,
+    action      TEXT NOT NULL,  -- JSON: what to run, and its parameters
+    cache_for   TEXT NOT NULL
+);
+
+CREATE TABLE access (
+    api_endpoint_id INTEGER NOT NULL REFERENCES api_endpoints ON DELETE CASCADE,
+    user_id         INTEGER REFERENCES users ON DELETE CASCADE,
+    group_id        INTEGER REFERENCES groups ON DELETE CASCADE,
+    CHECK ((user_id IS NULL) <> (group_id IS NULL))
+);
+
+CREATE TABLE tasks (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    name            TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    api_endpoint_id INTEGER REFERENCES api_endpoints,
+    endpoint_id     INTEGER REFERENCES endpoints,
+    action          TEXT,  -- as in api_endpoints
+    schedule        TEXT NOT NULL,
+    timezone        TEXT NOT NULL,
+    parent_id       INTEGER REFERENCES tasks,
+    login_id        INTEGER NOT NULL REFERENCES users,
+    error_email     TEXT NOT NULL,
+    iterations      TEXT NOT NULL,  -- JSON
+    paused          INTEGER NOT NULL,
+    next_due        TEXT,
+    CHECK ((api_endpoint_id IS NULL) <> (endpoint_id IS NULL)),
+    CHECK ((endpoint_id IS NULL) = (action IS NULL))
+);
+
+CREATE TABLE runs (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id     INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+    cause       TEXT NOT NULL CHECK (cause IN ('schedule', 'chain', 'hand')),
+    due_at      TEXT NOT NULL,
+    state       TEXT NOT NULL DEFAULT 'READY'
+                    CHECK (state IN ('READY', 'RUNNING', 'SUCCESS', 'FAILED', 'CANCELLED')),
+    message     TEXT NOT NULL DEFAULT '',
+    started_at  TEXT,
+    finished_at TEXT,
+    login_id    INTEGER REFERENCES users ON DELETE SET NULL,
+    target      TEXT NOT NULL DEFAULT '',  -- the fingerprint of what it started to run
+    committing  INTEGER NOT NULL DEFAULT 0  -- an import has begun to commit in the other database
+);
+CREATE UNIQUE INDEX runs_once_per_due_time ON runs (task_id, due_at) WHERE cause = 'schedule';
+CREATE INDEX runs_by_task ON runs (task_id);
+CREATE INDEX runs_unfinished ON runs (due_at, id) WHERE finished_at IS NULL;
+
+CREATE TABLE iterations (
+    run_id     INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+    number     INTEGER NOT NULL,
+    parameters TEXT NOT NULL,  -- JSON, after formulas
+    request_id INTEGER,
+    PRIMARY KEY (run_id, number)
+);
+
+-- A snapshot, a user's cache entry, or the output of one iteration of a run.
+CREATE TABLE datasets (
+    file            TEXT PRIMARY KEY,
+    key             TEXT NOT NULL UNIQUE,
+    api_endpoint_id INTEGER REFERENCES api_endpoints ON DELETE CASCADE,
+    user_id         INTEGER REFERENCES users ON DELETE CASCADE,
+    run_id          INTEGER REFERENCES runs ON DELETE CASCADE,
+    row_count       INTEGER,
+    created_at      TEXT NOT NULL,
+    expires_at      TEXT
+);
+
+CREATE TABLE mail (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    message_id TEXT NOT NULL,
+    recipients TEXT NOT NULL,
+    subject    TEXT NOT NULL,
+    body       TEXT NOT NULL,
+    created_at TEXT NOT NULL,
+    state      TEXT NOT NULL CHECK (state IN ('mailbox', 'sending', 'sent')),
+    error      TEXT NOT NULL DEFAULT '',
+    retry_at   TEXT NOT NULL DEFAULT ''
 );

@@ -1,0 +1,1 @@
+"""Data published under a name: functions, snapshots and imports."""

@@ -1,0 +1,1 @@
+"""Connections that tasks and API endpoints use, where they run, and whether they are up."""

@@ -1,0 +1,96 @@
+"""The workstation CLOUD: the stub's own connections, each job in a thread so that polls go on."""
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from connector.core.errors import ConnectorError, one_line
+from connector.core.units import format_duration
+from connector.support.secrets import redact
+from platform_stub.endpoints.model import Endpoint, Target
+from platform_stub.endpoints.store import Endpoints
+from platform_stub.endpoints.types.base import Driver
+from platform_stub.endpoints.types.database import DatabaseDriver
+from platform_stub.errors import SourceFailed, StubError
+
+T = TypeVar("T")
+LOOK_SECONDS = 60
+RUN_SECONDS = 3600
+
+
+class Cloud:
+    def __init__(self, endpoints: Endpoints) -> None:
+        self._endpoints = endpoints
+
+    async def test(self, endpoint: Endpoint) -> None:
+        await self._run(endpoint, lambda driver: driver.test(), LOOK_SECONDS)
+
+    async def picklist(self, endpoint: Endpoint) -> list[str]:
+        return await self._run(endpoint, lambda driver: driver.picklist(), LOOK_SECONDS)
+
+    async def read(self, target: Target, parameters: str, output: Path) -> int:
+        # Leaving this block closes the file, which also stops a source that can't be cancelled.
+        with output.open("wb") as file:
+            return await self._run(
+                target.endpoint,
+                lambda driver: driver.read(target.action, target.action.typed(parameters), file.write),
+                RUN_SECONDS,
+            )
+
+    async def write(self, target: Target, batch: Sequence[str], claim_commit: Callable[[], None]) -> None:
+        """`claim_commit` is called just before the commit, and may raise to roll back instead."""
+        abandoned = threading.Event()
+
+        def before_commit() -> None:
+            if abandoned.is_set():
+                raise SourceFailed("The import was given up.")
+            claim_commit()
+
+        def work(driver: Driver) -> None:
+            assert isinstance(driver, DatabaseDriver)
+            driver.write(target.action, [target.action.typed(values) for values in batch], before_commit)
+
+        try:
+            await self._run(target.endpoint, work, RUN_SECONDS)
+        finally:
+            abandoned.set()
+
+    async def _run(self, endpoint: Endpoint, work: Callable[[Driver], T], seconds: float) -> T:
+        try:
+            driver = self._endpoints.driver(endpoint)
+            async with asyncio.timeout(seconds):
+                return await _in_thread(driver, work)
+        except TimeoutError:
+            raise SourceFailed(f"{endpoint.path} did not finish within {format_duration(seconds)}.") from None
+        except (ConnectorError, StubError, OSError) as error:
+            raise SourceFailed(one_line(redact(str(error)))) from None
+
+
+async def _in_thread(driver: Driver, work: Callable[[Driver], T]) -> T:
+    """Daemon threads, not a pool: a server that never answers must not keep the stub from stopping."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            with contextlib.closing(driver):
+                result = work(driver)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(result)
+
+    def cancel() -> None:
+        with contextlib.suppress(Exception):  # the work may have closed its connection by now
+            driver.cancel()
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return await asyncio.wrap_future(outcome)
+    except asyncio.CancelledError:
+        threading.Thread(target=cancel, daemon=True).start()
+        raise

@@ -1,0 +1,1 @@
+"""Scheduled tasks, their runs, and the mail that a failed run sends."""

@@ -1,0 +1,216 @@
+import email
+import email.policy
+import json
+import socket
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from platform_stub.tasks.scheduler import MAX_BACKLOG
+from tests.stub.commands import run
+from tests.stub.world import START, World, eventually
+
+PLANT = "/sites/north/plant"
+TICK = {"endpoint": "/local", "statement": "SELECT :due AS due", "iterations": [{"due": '=["Due Date"]'}]}
+
+
+def finished(world, name, count):
+    runs = eventually(lambda: (runs := [r for r in world.runs(name) if r.is_final])[count - 1 :] and runs)
+    assert {run.state for run in runs} == {"SUCCESS"}
+    return runs
+
+
+def test_a_scheduled_snapshot_runs_on_a_real_agent(world, clock):
+    world.start_agent()
+    nightly = world.platform.tasks.get("nightly").document()
+    saved = world.task(**nightly | {"schedule": "0 2 * * *", "timezone": "europe/berlin"})
+    assert saved["next_due"] == "2025-03-05T01:00:00.000000Z"
+    clock.advance(hours=13)
+    [done] = finished(world, "nightly", 1)
+    assert (done.message, done.login) == ("8 rows from 2 iterations", "ann")
+    rows = [line.split(",")[:2] for line in world.data("positions", "bob").splitlines()]
+    assert rows == [["portfolio", "day"], *[["Wind", "2025-03-04"]] * 4, *[["Hydro", "2025-03-04"]] * 4]
+
+    printed = run(world.stub.data, "task", "run", "nightly", "--due", "2025-03-01", "--wait").stdout
+    assert "Run 2 SUCCESS: 8 rows" in printed
+    latest = json.loads(run(world.stub.data, "task", "runs", "--json").stdout)[-1]
+    assert latest["iterations"][1] == {
+        "parameters": {"day": "2025-02-28", "portfolio": "Hydro"},
+        "request_id": 4,
+    }
+
+
+def test_runs_wait_for_their_endpoint_then_go_in_due_order(world, clock):
+    world.platform.endpoints.set_status("/local", "Offline")
+    world.task("hourly", schedule="every 1h", **TICK)
+    world.task("once", schedule="once 2025-03-04 13:30", **TICK)
+    clock.advance(hours=2, minutes=10)
+    eventually(lambda: len(world.runs("hourly")) == 2)
+    assert run(world.stub.data, "task", "runs").stdout.count("READY: waiting for endpoint") == 3
+
+    world.platform.endpoints.set_status("/local", "Online")
+    runs = [*finished(world, "hourly", 2), *finished(world, "once", 1)]
+    outputs = world.platform.database.rows("SELECT run_id FROM datasets ORDER BY rowid")
+    assert [row["run_id"] for row in outputs] == [runs[0].id, runs[2].id, runs[1].id]
+    assert (runs[0].due_at, runs[0].started_at) == (START + timedelta(hours=1), clock())
+    assert world.call("GET", f"/api/runs/{runs[0].id}/output/1").text == "due\n2025-03-04T13:00:00Z\n"
+
+
+def test_a_run_waits_through_unknown_and_error(world, clock):
+    endpoints = world.platform.endpoints
+    endpoints.save(endpoints.get(PLANT).document() | {"monitored_frequency": "1m"})
+    waiting = world.stub.run_task("nightly")
+    world.wire.report(eventually(world.wire.ids)[0], "Rejected", "Failed: down")
+    world.stub.wait_for_endpoint(PLANT, "Error")
+    assert world.platform.runs.get(waiting).shown_state == "READY: waiting for endpoint"
+    clock.advance(minutes=1)
+    world.wire.report(eventually(world.wire.ids)[0], "Success")
+    assert len(eventually(lambda: world.requests_of(waiting))) == 2
+
+
+def test_runs_missed_while_down_are_each_made_once(world, clock):
+    world.task("often", schedule="every 1m", **TICK)
+    world.stub.stop()
+    missed = MAX_BACKLOG + 5
+    clock.advance(minutes=missed)
+    world.stub.start()
+    dues = [run.due_at for run in finished(world, "often", missed)]
+    assert dues == [START + timedelta(minutes=number + 1) for number in range(missed)]
+
+
+def test_a_paused_task_skips_its_times_and_a_single_run_is_not_repeated(world, clock):
+    world.task("hourly", schedule="every 1h", **TICK)
+    world.task("once", schedule="once 2025-01-01", **TICK)
+    finished(world, "once", 1)
+    for name in ("hourly", "once"):
+        run(world.stub.data, "task", "pause", name)
+    clock.advance(hours=3, minutes=30)
+    assert world.run("hourly").state == "SUCCESS"
+    for name in ("hourly", "once"):
+        run(world.stub.data, "task", "resume", name)
+    clock.advance(minutes=30)
+    assert [(run.cause, run.due_at.hour) for run in finished(world, "hourly", 2)] == [
+        ("hand", 15),
+        ("schedule", 16),
+    ]
+    assert len(world.runs("once")) == 1
+
+
+def test_a_chained_run_follows_success_only_and_inherits_the_due_date(world):
+    world.task("child", schedule="after nightly", **TICK)
+    assert world.fill_snapshot(b"n\n", None).state == "FAILED"
+    assert world.runs("child") == []
+    world.task("grandchild", schedule="After child", **TICK)
+    due = datetime(2024, 12, 31, tzinfo=UTC)
+    world.run("child", due=due)
+    assert finished(world, "grandchild", 1)[0].due_at == due
+    assert (
+        "without end"
+        in world.task("child", status=400, schedule="after grandchild", **TICK)["error"]["message"]
+    )
+    world.call("DELETE", "/api/tasks/child", status=409)
+
+
+def test_logins_and_who_sees_what(world):
+    keys = {"api_endpoint": "price", "iterations": [{"item": "gas", "day": "=Today()"}]}
+    assert world.task("mine", "bob", **keys)["login"] == "bob"
+    world.task("other", "bob", 403, login="ann", **keys)
+    world.task("direct", "bob", 403, **TICK)
+    world.task("nightly", "bob", 400, **keys)
+    world.task("spy", "bob", 400, schedule="after nightly", **keys)
+    world.task("denied", "eve", 400, **keys)
+    world.task("denied", "admin", 400, login="eve", **keys)
+    world.call("POST", "/api/tasks/nightly/runs", "bob", 404)
+    world.call("DELETE", "/api/users/bob", status=409)
+
+    done = world.run("mine")
+    assert [task["name"] for task in world.call("GET", "/api/tasks", "bob").json()] == ["mine"]
+    assert world.call("GET", "/api/runs", "ann").json() == []
+    world.call("GET", f"/api/runs/{done.id}", "ann", 404)
+
+    world.call("DELETE", "/api/groups/risk")
+    assert world.run("mine").message == "bob has no access to price."
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"iterations": [{"item": "gas", "day": "=AddDays(Today() -1"}]}, "iterations.1.day: "),
+        ({"iterations": [{"item": "gas", "day": '=["Dew Date"]'}]}, "Did you mean Due Date?"),
+        (
+            {"iterations": [{"item": "gas", "day": "2025-03-04"}, {"item": "oil"}]},
+            "iterations.2: parameter day",
+        ),
+        ({"iterations": []}, "is missing"),
+        ({"schedule": "nightly"}, "schedule: expected cron"),
+        ({"schedule": "61 * * * *"}, "schedule: "),
+        ({"timezone": "London"}, "timezone: "),
+        ({"error_email": "a@example.com\nBcc: b@example.com"}, "error_email: "),
+        ({"statement": "SELECT 1"}, "statement: "),
+    ],
+)
+def test_a_bad_task_is_refused_when_it_is_saved(world, changes, said):
+    good = {"api_endpoint": "price", "iterations": [{"item": "'=gas", "day": "=Today()"}]}
+    assert said in world.task("bad", status=400, **good | changes)["error"]["message"]
+    assert len(world.platform.tasks.all()) == 1
+
+
+def test_cancelling_a_run_cancels_its_requests_and_frees_the_task(world):
+    first, second = world.stub.run_task("nightly"), world.stub.run_task("nightly")
+    assert world.platform.runs.get(second).shown_state == "READY: waiting for an earlier run"
+    assert "CANCELLED" in run(world.stub.data, "task", "cancel", first).stdout
+    eventually(lambda: world.requests_of(second))
+    assert world.stub.counts() == {"Cancelling": 2, "Queued": 2}
+    assert world.platform.mailbox.recent() == []
+
+
+@pytest.mark.parametrize("what", ["request", "API endpoint"])
+def test_an_edit_during_a_run_keeps_its_results_out_of_the_snapshot(world, what):
+    started = world.stub.run_task("nightly")
+    requests, apis = world.requests_of(started), world.platform.api_endpoints
+    if what == "request":
+        world.stub.edit(requests[0], parameters="portfolio=Other")
+    else:
+        apis.save(apis.get("positions").document() | {"query": "other"})
+    for request in requests:
+        world.wire.succeed(request, b"n\n1\n")
+    assert world.stub.wait_for_run(started).state == "FAILED"
+    world.data("positions", status=404)
+
+
+def test_without_a_server_one_message_goes_to_the_mailbox(world):
+    world.fill_snapshot(None, None)
+    [mail] = world.call("GET", "/api/mail").json()
+    assert (mail["recipients"], mail["subject"], mail["state"]) == (
+        "ops@example.com",
+        "Task nightly failed",
+        "mailbox",
+    )
+
+
+class Inbox(list):
+    async def handle_DATA(self, _server, _session, envelope):
+        self.append(envelope)
+        return "250 OK"
+
+
+def test_error_mail_waits_for_the_smtp_server(tmp_path, clock):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    inbox = Inbox()
+    server = Controller(inbox, hostname="127.0.0.1", port=port)
+    with closing(World(tmp_path, clock, smtp=f"smtp://127.0.0.1:{port}")) as world:
+        world.fill_snapshot(b"n\n", None)
+        eventually(lambda: world.platform.mailbox.recent()[0].error)
+        server.start()
+        try:
+            clock.advance(minutes=1)
+            eventually(lambda: world.platform.mailbox.recent()[0].state == "sent")
+        finally:
+            server.stop()
+    [envelope] = inbox
+    body = email.message_from_bytes(envelope.content, policy=email.policy.default).get_content()
+    assert envelope.rcpt_tos == ["ops@example.com"]
+    assert all(text in body for text in ("nightly", "Iteration 2", "Hydro", "no such table"))
