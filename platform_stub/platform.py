@@ -45,7 +45,7 @@ class Platform:
         folder.create()
         self.database = database = Database(folder.database)
         self.polls = 0
-        self.last_polls: dict[str, datetime] = {}
+        self.last_polls: dict[str, datetime] = {}  # by the certificate's fingerprint
 
         # Requests change thousands of times a second, so the task side has a signal of its own.
         self.import_needed = Signal()

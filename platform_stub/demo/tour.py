@@ -23,16 +23,12 @@ class Tour:
     def __init__(self, stub: Stub, now: datetime) -> None:
         """Queues the requests before the agent starts, as if it had been down."""
         self._stub = stub
-        day = (now - timedelta(days=1)).date()
-        hours = timedelta(hours=1)
+        # One query, because only the results of one query are promised to arrive in order.
+        times = [now - timedelta(days=days) for days in (1, 3, 2)]
         self._overdue = stub.request_many(
-            [
-                ("daily-usage", {"day": day}, now - 1 * hours),
-                ("readings", {"day": day, "meters": ["M-101", "M-102"]}, now - 3 * hours),
-                ("positions", {"day": day, "portfolio": "Wind"}, now - 2 * hours),
-            ]
+            [("readings", {"day": time.date(), "meters": ["M-101", "M-102"]}, time) for time in times]
         )
-        self._future = stub.request("daily-usage", {"day": now.date()}, at=now + 24 * hours)
+        self._future = stub.request("daily-usage", {"day": now.date()}, at=now + timedelta(days=1))
         self._bad = stub.request("readings", {"day": "03/04/2026", "meters": ["M-101"]})
 
     def requests(self) -> None:

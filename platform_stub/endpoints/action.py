@@ -28,16 +28,8 @@ class Action:
         for other in WHAT_KEYS:
             if other != key and fields.text(other):
                 raise Invalid(f"this endpoint runs a {key}, not a {other}", other)
-        types: dict[str, str] = {}
-        for name, spelled in fields.table("parameters").items():
-            with about(f"parameters.{name}"):
-                if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
-                    raise Invalid("a parameter's name is a letter, then letters, digits and _")
-                if name.lower() in map(str.lower, types):
-                    raise Invalid("it is declared twice")
-                types[name] = str(ParameterType.parse(str(spelled)))
         options = {name.lower(): str(value) for name, value in fields.table("options").items()}
-        return cls(key, fields.required(key), types, options)
+        return cls(key, fields.required(key), read_types(fields.table("parameters")), options)
 
     @classmethod
     def from_json(cls, text: str) -> "Action":
@@ -51,7 +43,7 @@ class Action:
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [Parameter(name, ParameterType.parse(spelled)) for name, spelled in self.types.items()]
+        return declared(self.types)
 
     def spell(self, given: Mapping[str, object], zone: ZoneInfo = UTC_ZONE) -> str:
         """Checks the values, and gives their one JSON spelling: a cache key, and a request's parameters."""
@@ -61,3 +53,19 @@ class Action:
 
     def typed(self, spelled: str) -> dict[str, Value]:
         return bind(self.parameters, json.loads(spelled), UTC_ZONE)
+
+
+def read_types(written: Mapping[str, object]) -> dict[str, str]:
+    types: dict[str, str] = {}
+    for name, spelled in written.items():
+        with about(f"parameters.{name}"):
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+                raise Invalid("a parameter's name is a letter, then letters, digits and _")
+            if name.lower() in map(str.lower, types):
+                raise Invalid("it is declared twice")
+            types[name] = str(ParameterType.parse(str(spelled)))
+    return types
+
+
+def declared(types: Mapping[str, str]) -> list[Parameter]:
+    return [Parameter(name, ParameterType.parse(spelled)) for name, spelled in types.items()]

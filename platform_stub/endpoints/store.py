@@ -55,12 +55,14 @@ class Endpoints:
             return _endpoint(row)
         raise NotFound("That endpoint doesn't exist, or no longer does.")
 
-    def save(self, document: object, moved_from: Endpoint | None = None) -> Endpoint:
+    def save(
+        self, document: object, moved_from: Endpoint | None = None, must_be_new: bool = False
+    ) -> Endpoint:
         """Creates the endpoint at that path, or changes it. Status and secrets that are left out stay."""
         fields = Fields(document, _KEYS)
         with self._database.transaction():
             old = self._at(path_of(fields))
-            if old and moved_from and old.id != moved_from.id:
+            if old and (must_be_new or (moved_from and old.id != moved_from.id)):
                 raise Invalid("this folder already has an endpoint of that name", "name")
             old = moved_from or old
             new = self._read(fields, old)
@@ -68,10 +70,6 @@ class Endpoints:
                 return old
             self._write(new)
             return self.get(new.path)
-
-    def draft(self, document: object, old: Endpoint | None) -> Endpoint:
-        """Checked but not saved, for trying a connection first."""
-        return replace(self._read(Fields(document, _KEYS), old), id=0)
 
     def set_status(self, path: str, status: str) -> Endpoint:
         with self._database.transaction():

@@ -143,6 +143,23 @@ class RequestQueue:
             return _request(row)
         raise NotFound(f"There is no request {request_id}.")
 
+    def search(
+        self, status: str, connector: str, text: str, with_checks: bool, before: int | None, limit: int
+    ) -> list[Request]:
+        """Newest first. An empty filter lets everything through."""
+        rows = self._database.rows(
+            "SELECT * FROM requests WHERE id < ?1 AND ?2 IN ('', status) AND ?3 IN ('', connector)"
+            " AND (?4 = '' OR instr(lower(query || ' ' || parameters || ' ' || message), lower(?4)))"
+            " AND (?5 OR query NOT GLOB 'connector:*') ORDER BY id DESC LIMIT ?6",
+            before or MAX_INTEGER,
+            status,
+            connector,
+            text,
+            with_checks,
+            limit,
+        )
+        return [_request(row) for row in rows]
+
     def latest_catalog(self, connector: str) -> Request | None:
         row = self._database.row(
             "SELECT * FROM requests WHERE query = 'connector:catalog' AND connector = ?"

@@ -35,7 +35,7 @@ class ConnectorListener:
         connectors = self._authorise(request)
         if service.is_poll(request, platform.faults.model):
             platform.polls += 1
-            platform.last_polls.update(dict.fromkeys(connectors, platform.clock()))
+            platform.last_polls[_fingerprint(request)] = platform.clock()
         return await self._with_faults(request, None, lambda: self._answer(request, connectors))
 
     async def _answer(self, request: web.Request, connectors: Sequence[str]) -> web.Response:
@@ -68,9 +68,7 @@ class ConnectorListener:
         )
 
     def _authorise(self, request: web.Request) -> Sequence[str]:
-        tls = request.get_extra_info("ssl_object")
-        certificate = tls.getpeercert(binary_form=True) if tls else None
-        return self._platform.certificates.authorise(hashlib.sha256(certificate or b"").hexdigest())
+        return self._platform.certificates.authorise(_fingerprint(request))
 
     async def _with_faults(
         self, request: web.Request, handler: str | None, answer: Callable[[], Awaitable[web.Response]]
@@ -91,3 +89,8 @@ class ConnectorListener:
         if "drop_reply" in hits and request.transport:
             request.transport.abort()
         return reply
+
+
+def _fingerprint(request: web.Request) -> str:
+    tls = request.get_extra_info("ssl_object")
+    return hashlib.sha256(tls.getpeercert(binary_form=True) if tls else b"").hexdigest()

@@ -1,0 +1,180 @@
+"""The console's guards and forms, over plain HTTP."""
+
+import re
+
+import pytest
+import requests
+from bs4 import BeautifulSoup
+
+from platform_stub import console
+from tests.stub.commands import run
+
+FOR_EVERYONE = re.compile(
+    r"/(|logout|access|access/api/\{name\}(/data)?|tasks(?!.*output).*|users/user/\{name\}(/password|/tokens.*)?)"
+)
+
+
+class Visitor(requests.Session):
+    def __init__(self, world, user=None):
+        super().__init__()
+        self.trust_env, self.url, self.csrf = False, world.stub.address.console_url, ""
+        if user:
+            landing = super().request("GET", run(world.stub.data, "login", "--as", user).stdout.strip())
+            self.csrf = re.search(r'name="csrf" value="(\w+)"', landing.text)[1]
+
+    def request(self, method, url, **options):
+        return super().request(method, self.url + url, **options)
+
+    def send_form(self, path, **fields):
+        return self.post(path, data={"csrf": self.csrf, **fields})
+
+    def page(self, path):
+        reply = self.get(path)
+        assert reply.status_code == 200, path
+        return BeautifulSoup(reply.text, "html.parser")
+
+    def resubmit(self, path, **changes):
+        """Sends a page's form back as a browser would."""
+        fields = {}
+        for control in self.page(path).select_one("main > form").select("[name]:not(button)"):
+            if control.find_parent("template") or (
+                control.get("type") in ("radio", "checkbox") and not control.has_attr("checked")
+            ):
+                continue
+            chosen = control.select_one("[selected]") or control.select_one("option") or control
+            fields.setdefault(control["name"], []).append(chosen.get("value", chosen.text))
+        return self.post(path, data=fields | changes)
+
+
+@pytest.fixture
+def admin(world):
+    with Visitor(world, "admin") as visitor:
+        yield visitor
+
+
+def console_routes():
+    for table in console.ROUTES:
+        for route in table:
+            template = re.sub(r"\{(\w+):([^{}]|\{[^}]*\})*\}", r"{\1}", route.path)
+            choices = dict(re.findall(r"\{(\w+):([a-z]+)\|", route.path))
+            if template != "/login":
+                ones = dict.fromkeys(["id", "number", "name", "fingerprint"], "1")
+                yield route.method, template, template.format_map(ones | choices)
+
+
+def test_every_page_needs_a_login_every_form_its_token_and_most_an_admin(world, admin):
+    with Visitor(world) as stranger, Visitor(world, "eve") as eve:
+        stranger.headers["Authorization"] = f"Bearer {world.stub.token()}"
+        routes = list(console_routes())
+        assert len(routes) > 50
+        for method, template, path in routes:
+            assert stranger.request(method, path).url.endswith("/login"), template
+            if method == "POST":
+                assert admin.post(path, data={"csrf": eve.csrf}).status_code == 403, template
+            if not FOR_EVERYONE.fullmatch(template):
+                assert eve.request(method, path, data={"csrf": eve.csrf}).status_code == 403, template
+    assert admin.get("/api/users").status_code == 401
+
+
+def test_users_reach_nothing_of_each_others(world):
+    world.fill_snapshot(b"n\n1\n", b"n\n2\n")
+    with Visitor(world, "eve") as eve:
+        for path in (
+            "/tasks/1",
+            "/tasks/1/edit",
+            "/tasks/runs/1",
+            "/users/user/ann",
+            "/access/api/positions/data",
+        ):
+            assert eve.get(path).status_code in (403, 404), path
+        for path in ("/tasks/1/run", "/tasks/1/delete", "/users/user/ann/tokens", "/users/user/ann/password"):
+            assert eve.send_form(path, password="long enough").status_code in (403, 404), path
+        for target in ({"endpoint": "/local"}, {"api_endpoint": "price"}):
+            assert eve.send_form("/tasks/preview", **target).status_code == 403
+
+
+def test_logins_end_and_other_sites_are_refused(world, admin, clock):
+    world.platform.users.set_password("ann", "correct horse")
+    login = {"name": "ann", "password": "correct horse"}
+    with Visitor(world) as ann:
+        assert ann.post("/login", data=login, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+        assert ann.post("/login", data={"name": "eve", "password": ""}).status_code == 401
+        entry = ann.post("/login", data=login)
+        assert re.search("HttpOnly.*SameSite=Lax", entry.history[0].headers["Set-Cookie"])
+        assert "default-src 'none'" in entry.headers["Content-Security-Policy"]
+        world.platform.users.set_password("ann", "another horse")
+        assert ann.get("/access").url.endswith("/login")
+    link = run(world.stub.data, "login").stdout.strip().removeprefix(admin.url)
+    clock.advance(hours=12)
+    assert admin.get("/requests").url.endswith("/login")
+    assert "expired" in admin.get(link).text
+
+
+def test_every_link_leads_to_a_page_and_markup_stays_text(world, admin):
+    markup = "<marquee>"
+    world.task(markup, endpoint="/local", statement=f"SELECT '{markup}' AS \"{markup}\"", schedule="every 1h")
+    world.run(markup)
+    world.fill_snapshot(b"<marquee>\n<marquee>\n", b"<marquee>\n")
+    world.fill_snapshot(b"n\n", None)
+    world.wire.send(world.wire.row(world.stub.request(markup, markup), markup, markup))
+    world.stub.fault(error=500, on=markup, import_lag=1, fields={"Id": "Key"})
+    seen, waiting = set(), ["/"]
+    while waiting:
+        reply = admin.get(path := waiting.pop())
+        assert reply.status_code == 200, path
+        if reply.headers["Content-Type"].startswith("text/html"):
+            assert markup not in reply.text, path
+            links = {link["href"] for link in BeautifulSoup(reply.text, "html.parser").select("a[href^='/']")}
+            waiting += links - seen
+            seen |= links
+    assert len(seen) > 45
+
+
+def test_saving_a_form_untouched_changes_nothing(world, admin):
+    connection = {"url": "https://api.example", "api_key": "key-7741"}
+    world.call("POST", "/api/endpoints", json={"name": "api", "type": "RESTful", "connection": connection})
+    rows = [{"days": ["=Today()", "2025-03-01"]}]
+    world.task(
+        "direct", endpoint="/api", path="/{days}", parameters={"days": "list of date"}, iterations=rows
+    )
+    before = world.platform.endpoints.all(), run(world.stub.data, "export").stdout
+    pages = [
+        "endpoints/1",
+        "endpoints/2",
+        "endpoints/3",
+        "access/api/price",
+        "access/api/load",
+        "tasks/1",
+        "tasks/2",
+    ]
+    for page in pages:
+        assert "Saved" in admin.resubmit(f"/{page}/edit").text, page
+    assert (world.platform.endpoints.all(), run(world.stub.data, "export").stdout) == before
+
+    refused = admin.resubmit("/endpoints/3/edit", **{"name": "9", "RESTful.api_key": "new-7741"})
+    assert (refused.status_code, "7741" in refused.text) == (400, False)
+    admin.resubmit("/endpoints/3/edit", forget="RESTful.api_key")
+    assert world.platform.endpoints.get("/api").sealed_secrets == ""
+
+
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [
+        ("/endpoints/new", "local"),
+        ("/access/new", "price"),
+        ("/tasks/new?api_endpoint=price", "nightly"),
+        ("/users/group", "risk"),
+    ],
+)
+def test_a_new_item_never_overwrites_its_namesake(admin, path, name):
+    reply = admin.resubmit(path, name=name.upper())
+    assert "already" in BeautifulSoup(reply.text, "html.parser").select_one("#about-name").text
+
+
+def test_the_list_of_requests_has_pages(world, admin):
+    world.stub.request_many([("a", "", None)] * 60)
+    first = admin.page("/requests?status=Queued")
+    second = admin.page(first.find("a", string="Older requests")["href"])
+    assert [cell.text for page in (first, second) for cell in page.select("td:first-child")] == [
+        str(n) for n in range(60, 0, -1)
+    ]

@@ -1,0 +1,208 @@
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from platform_stub.auth.authority import issue_client_certificate
+from tests.stub.commands import run
+
+MARKUP = "<img src=x onerror=alert(1)><b>&amp;\"'"
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
+expect.set_options(timeout=15_000)
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium, world):
+    """Logged in as the admin. A script error, a blocked resource or injected markup fails the test."""
+    url, problems = world.stub.address.console_url, []
+    with chromium.new_context(base_url=url) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.text))
+        page.on(
+            "request",
+            lambda sent: (not sent.url.startswith(url) or sent.url.endswith("/x")) and problems.append(sent),
+        )
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(run(world.stub.data, "login").stdout.strip())
+        yield page
+    assert problems == []
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).first.click()
+
+
+def follow(page, name):
+    press(page, name, "link")
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True).locator("visible=true")
+
+
+def fill(page, values):
+    for label, value in values.items():
+        field(page, label).fill(value)
+
+
+def type_and_send(page, *texts):
+    """From the field that has the focus onwards, by keyboard alone."""
+    for number, text in enumerate(texts, 1):
+        page.keyboard.type(text)
+        page.keyboard.press("Enter" if number == len(texts) else "Tab")
+
+
+def test_a_request_travels_from_the_catalog_to_its_result(world, page):
+    world.start_agent()
+    follow(page, "New request")
+    press(page, "Fetch the catalog")
+    page.get_by_role("link", name="readings").click()
+    fill(page, {"day": "2025-03-03"})
+    press(page, "Queue request")
+    expect(field(page, "meters")).to_have_accessible_description(re.compile("It is required"))
+    expect(field(page, "meters")).to_be_focused()
+    type_and_send(page, "M-101, M-102")
+
+    expect(page.locator("#status")).to_have_text("Success")
+    expect(page.locator(".timeline strong")).to_have_text(["Queued", "Accepted", "Success"])
+    expect(page.get_by_text("20 of 48 rows")).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    assert Path(download.value.path()).read_bytes() == world.stub.result(2)
+
+    follow(page, "Requests")
+    world.stub.request(MARKUP, {MARKUP: MARKUP})
+    expect(page.get_by_role("row").filter(has_text=MARKUP)).to_contain_text("Rejected")
+    field(page, "Status").select_option("Rejected")
+    press(page, "Filter")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    follow(page, MARKUP)
+    expect(page.locator("dl")).to_contain_text(MARKUP)
+
+
+def test_a_waiting_request_is_cancelled_and_queued_again(world, page):
+    world.start_agent()
+    page.goto("/requests/new")
+    fill(page, {"Query": "daily-usage", "Parameters": "day=2025-03-03", "Execution time": "2200-01-01"})
+    press(page, "Queue request")
+    expect(page.locator("#status")).to_have_text("Accepted")
+    press(page, "Cancel request")
+    expect(page.locator("dl")).to_contain_text("Cancelled: ")
+    press(page, "Re-queue")
+    expect(page.locator("#status")).to_have_text("Success")
+
+
+def test_from_a_new_endpoint_to_a_scheduled_snapshot(world, page):
+    world.start_agent()
+    follow(page, "Endpoints")
+    follow(page, "New endpoint")
+    field(page, "Type").select_option("AmazonBedrock")
+    expect(field(page, "Region")).to_be_visible()
+    field(page, "Type").select_option("Database")
+    field(page, "Workstation").select_option("connector")
+    expect(field(page, "URL")).to_have_count(0)
+    fill(page, {"Name": "south", "Folder": f"/{MARKUP}", "Description": MARKUP, "Source": "plant"})
+    fill(page, {"Monitored frequency": "5"})
+    press(page, "Save")
+    expect(field(page, "Monitored frequency")).to_have_accessible_description(re.compile("needs a unit"))
+    expect(field(page, "Description")).to_have_value(MARKUP)
+    fill(page, {"Monitored frequency": "5m"})
+    press(page, "Save")
+    expect(page.locator("#status")).to_have_text("Available")
+    press(page, "Test connection")
+    expect(page.get_by_text("The connection works.")).to_be_visible()
+    press(page, "Set Offline")
+    expect(page.locator("#status")).to_have_text("Set Offline")
+
+    press(page, "Fetch queries")
+    follow(page, "Publish positions")
+    fill(page, {"Name": "book"})
+    page.get_by_label("Snapshot").check()
+    field(page, "risk (group)").check()
+    press(page, "Save")
+    follow(page, "Schedule")
+    fill(page, {"Name": MARKUP, "Schedule": "0 2 * * *", "Time zone": "Asia/Tokyo"})
+    expect(page.locator("#timing")).to_contain_text("Wed 05 Mar 2025, 02:00 JST")
+    field(page, "Login").select_option("bob")
+    fill(page, {"portfolio": "Wind", "day": '=AddDays(["Due Date"], -1'})
+    expect(page.locator(".grid output.error")).to_contain_text("position")
+    fill(page, {"day": '=AddDays(["Due Date"], -1)'})
+    expect(page.locator(".grid output").last).to_have_text("= 2025-03-04")
+    press(page, "Add iteration")
+    type_and_send(page, "Solar", "2025-03-01")
+
+    expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    press(page, "Run now")
+    expect(page.locator("#status")).to_have_text("READY: waiting for endpoint")
+    world.platform.endpoints.set_status(f"/{MARKUP}/south", "Online")
+    follow(page, "See the data")
+    expect(page.locator(".data tbody td:first-child")).to_have_text(["Wind"] * 4 + ["Solar"] * 4)
+    assert world.data("book", "bob").count("\n") == 9
+
+
+def test_certificates_and_faults(world, page, tmp_path):
+    certificate, key = issue_client_certificate(tmp_path, "new", MARKUP)
+    follow(page, "Connectors")
+    fill(page, {"Connector name": MARKUP})
+    field(page, "Certificate file").set_input_files(key)
+    press(page, "Register")
+    expect(field(page, "Certificate file")).to_have_accessible_description(re.compile("not a PEM"))
+    field(page, "Certificate file").set_input_files(certificate)
+    press(page, "Register")
+    page.get_by_role("row").filter(has_text=MARKUP).get_by_role("button", name="Remove").click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+
+    follow(page, "Faults")
+    fill(page, {"Error status": "503", "These hit": "polls"})
+    press(page, "Switch on")
+    expect(page.get_by_text("100% of polls")).to_be_visible()
+    assert world.wire.get().status_code == 503
+    press(page, "Switch off")
+    expect(page.get_by_text("No faults are on.")).to_be_visible()
+    assert world.wire.get().status_code == 200
+
+
+def test_a_new_user_logs_in_by_keyboard_and_calls_a_function(world, page):
+    follow(page, "Users")
+    fill(page, {"Name": "kim", "Password": "correct horse"})
+    press(page, "Add user")
+    page.get_by_role("link", name="risk").click()
+    field(page, "kim").check()
+    press(page, "Save")
+    press(page, "Log out")
+    expect(field(page, "Name")).to_be_focused()
+    type_and_send(page, "kim", "wrong")
+    expect(page.get_by_role("alert")).to_contain_text("wrong")
+    expect(field(page, "Name")).to_be_focused()
+    type_and_send(page, "", "correct horse")
+
+    expect(page.locator("nav > a")).to_have_text(["Platform stub", "Access", "Tasks"])
+    follow(page, "price")
+    fill(page, {"item": "gas", "day": "2025-03-04"})
+    press(page, "Get data")
+    expect(page.locator(".data td")).to_have_text(["10"])
+    follow(page, "kim")
+    press(page, "New token")
+    bearer = {"Authorization": f"Bearer {page.locator('#token').inner_text()}"}
+    assert len(world.call("GET", "/api/api-endpoints", headers=bearer).json()) == 2
