@@ -24,6 +24,7 @@ from platform_stub.web.connectors import ConnectorListener
 from platform_stub.web.people import people_application
 
 LOOPBACK = "127.0.0.1"
+_WILDCARDS = {"": LOOPBACK, "0.0.0.0": LOOPBACK, "::": "::1"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Address:
     service_url: str
     file_handler_url: str
     console_url: str
+    command_url: str  # the same listener, by an address that needs no name look-up
     ca_file: str
     port: int
     connector_port: int
@@ -73,10 +75,12 @@ async def serve(platform: Platform, settings: Settings, ready: Callable[[Address
             asyncio.TaskGroup() as loops,
         ):
             connector_url = _url("https", connector_host, connector_port)
+            scheme = "https" if people_tls else "http"
             address = Address(
                 service_url=f"{connector_url}/odata",
                 file_handler_url=f"{connector_url}/files",
-                console_url=_url("https" if people_tls else "http", people_host, port),
+                console_url=_url(scheme, people_host, port),
+                command_url=_url(scheme, _WILDCARDS.get(settings.host, settings.host), port),
                 ca_file=str(platform.folder.ca_file),
                 port=port,
                 connector_port=connector_port,
@@ -154,7 +158,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _public_name(host: str) -> str:
-    return socket.gethostname() if host in ("", "0.0.0.0", "::") else host
+    return socket.gethostname() if host in _WILDCARDS else host
 
 
 def _url(scheme: str, host: str, port: int) -> str:

@@ -18,7 +18,8 @@ _WAIT = 30
 
 class Client:
     def __init__(self, address: dict[str, Any]) -> None:
-        self.url: str = address["console_url"]
+        self.url: str = address["command_url"]
+        self.console_url: str = address["console_url"]
         self.session = requests.Session()
         self.session.trust_env = False  # the token must never go through a proxy
         self.session.verify = address["ca_file"]

@@ -71,7 +71,9 @@ def serve(data: Path, check_timeout: str, smtp: str | None, mail_from: str, **se
 def login(data: Path, user: str) -> None:
     """Print a link that logs in to the console, good for 12 hours."""
     with connect(data, needs_running=True) as client:
-        click.echo(client.url + client.call("POST", f"/api/users/{quote(user, safe='')}/login-link")["path"])
+        click.echo(
+            client.console_url + client.call("POST", f"/api/users/{quote(user, safe='')}/login-link")["path"]
+        )
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Hashable
+from datetime import datetime
 from functools import partial
 
 from platform_stub.endpoints.cloud import Cloud
@@ -62,14 +63,16 @@ class Monitor:
         try:
             while interval := (endpoint := self._endpoints.by_id(endpoint_id)).check_interval:
                 if endpoint.checked_at and not endpoint.check_request_id:
-                    pause = endpoint.checked_at + interval - self._clock()
-                    await self._changed.until(lambda: False, pause, self._clock)
+                    await self._sleep_until(endpoint.checked_at + interval)
                 if endpoint.on_cloud:
                     await self._record(endpoint, self._cloud.test(endpoint))
                 else:
                     await self._check_through_connector(endpoint)
         except NotFound:
             return  # deleted meanwhile
+
+    async def _sleep_until(self, due: datetime) -> None:
+        await self._changed.until(lambda: self._clock() >= due, due - self._clock(), self._clock)
 
     async def _check_through_connector(self, endpoint: Endpoint) -> None:
         """Keeps one request open, however long the connector is away. Its answer ends the Error at once."""

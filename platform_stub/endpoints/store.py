@@ -170,7 +170,12 @@ class Endpoints:
             if value:
                 (secrets if setting.secret else plain)[name] = value
         TYPES[type_id](plain | secrets, self._folder)
-        return plain, old.sealed_secrets if old and kept and secrets == kept else self._vault.seal(secrets)
+        return (
+            plain,
+            old.sealed_secrets
+            if old and old.type == type_id and secrets == kept
+            else self._vault.seal(secrets),
+        )
 
     def _readable_secrets(self, endpoint: Endpoint) -> dict[str, str]:
         with contextlib.suppress(Conflict):  # after a lost key they can only be entered again

@@ -16,6 +16,7 @@ MAX_SIZE = 8 * 1024 * 1024
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
 _PARAMETER_NAME = re.compile(r"[^\W\d]\w*")
+_TOTAL = re.compile(r"(sub|grand )?totals?:?", re.IGNORECASE)
 _OWN_COLUMNS = {
     "query": "query",
     "queryname": "query",
@@ -33,6 +34,10 @@ class _Header:
     delimiter: str
     line: int
     columns: list[str]
+
+    @property
+    def is_names(self) -> bool:
+        return all(_PARAMETER_NAME.fullmatch(column) for column in self.columns if column)
 
     @property
     def likelihood(self) -> tuple[bool, int]:
@@ -59,14 +64,14 @@ def read_sheet(content: bytes, defaults: NewRequest) -> list[NewRequest]:
 
 
 def _rows(text: str, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    """Rows that aren't blank, each with the number of its first line."""
+    """Each with the number of its first line. Blank rows and ruled lines are left out."""
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
     )
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if "".join(cells := [cell.strip() for cell in row]).strip("-=`"):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -99,15 +104,21 @@ def _header_with(text: str, delimiter: str) -> _Header | None:
     if with_query := [row for row in rows if "query" in row.columns]:
         return with_query[0]
     # Without that landmark a row of values can pass for a header, so only what is surely a title is skipped.
-    for row, following in zip(rows, [*rows[1:], None], strict=False):
-        is_names = all(_PARAMETER_NAME.fullmatch(column) for column in row.columns if column)
-        if following and _filled(row.columns) == 1:
-            wider, spaced = _filled(following.columns) > 1, following.line > row.line + 1
-            padded = len(row.columns) > 1
-            if (wider and (spaced or padded or not is_names)) or (not is_names and (spaced or padded)):
-                continue
-        return row if is_names or _filled(row.columns) > 1 else None
+    for position, row in enumerate(rows):
+        if not _is_title(row, rows[position + 1 :]):
+            return row if row.is_names or _filled(row.columns) > 1 else None
     return None
+
+
+def _is_title(row: _Header, below: list[_Header]) -> bool:
+    if _filled(row.columns) > 1 or not below:
+        return False
+    stands_apart = below[0].line > row.line + 1 or len(row.columns) > 1
+    if row.is_names:
+        return stands_apart and _filled(below[0].columns) > 1
+    return (
+        stands_apart or row.columns[0].startswith("#") or any(_filled(other.columns) > 1 for other in below)
+    )
 
 
 def _column(cell: str) -> str:
@@ -119,6 +130,8 @@ def _filled(cells: list[str]) -> int:
 
 
 def _request(header: _Header, cells: list[str], defaults: NewRequest) -> NewRequest:
+    if _TOTAL.fullmatch(cells[0]) and _filled(cells) < _filled(header.columns):
+        raise Invalid("this looks like a row of totals; remove it")
     values = {}
     for position, cell in enumerate(cells):
         column = header.columns[position] if position < len(header.columns) else ""

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from connector.results.csv_format import csv_lines
 from platform_stub.api_endpoints import tables
 from tests.stub.commands import run
-from tests.stub.world import eventually
+from tests.support.servers import eventually
 
 GAS = {"item": "gas", "day": "2025-03-04"}
 REMOTE_FUNCTION = """

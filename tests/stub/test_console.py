@@ -1,6 +1,8 @@
 """The console's guards and forms, over plain HTTP."""
 
 import re
+from itertools import product
+from pathlib import Path
 
 import pytest
 import requests
@@ -178,3 +180,33 @@ def test_the_list_of_requests_has_pages(world, admin):
     assert [cell.text for page in (first, second) for cell in page.select("td:first-child")] == [
         str(n) for n in range(60, 0, -1)
     ]
+
+
+def test_no_typed_value_breaks_a_page(world, admin):
+    world.stub.run_task("nightly")
+    templates = "".join(path.read_text() for path in (Path(console.__file__).parent / "templates").iterdir())
+    names = set(re.findall(r'(?:ui\.\w+|area)\("(\w+)"', templates)) | {
+        "before",
+        "chosen",
+        "cell.day",
+        "value.day",
+    }
+    anchors = [
+        {},
+        {"api_endpoint": "price"},
+        {"endpoint": "/local", "workstation": "CLOUD", "type": "Database"},
+    ]
+    for method, template, path in console_routes():
+        if not template.endswith(("logout", "delete", "password")):
+            path = path.replace("/access/api/1", "/access/api/price").replace("/user/1", "/user/ann")
+            for junk, anchor in product(["", "a", "\0", "9" * 5000, "=1/0", "a = b\n-1d", "²"], anchors):
+                fields = dict.fromkeys(names, junk) | anchor | {"csrf": admin.csrf}
+                sent = (
+                    {"data": fields}
+                    if method == "POST"
+                    else {"params": {n: v[:100] for n, v in fields.items()}}
+                )
+                assert admin.request(method, path, allow_redirects=False, **sent).status_code < 500, (
+                    path,
+                    junk,
+                )

@@ -4,7 +4,7 @@ import pytest
 
 from platform_stub.errors import Conflict, Invalid
 from tests.stub.commands import run
-from tests.stub.world import eventually
+from tests.support.servers import eventually
 
 PLANT = "/sites/north/plant"
 

@@ -1,13 +1,13 @@
 import http.client
 import random
 import ssl
-import time
 
 import pytest
 import urllib3
 
 from platform_stub.errors import NotFound
 from tests.stub.wire import Wire, digest
+from tests.support.servers import eventually
 
 
 def test_a_file_is_stored_once_however_often_it_is_sent(stub, wire):
@@ -44,11 +44,9 @@ def test_an_upload_that_breaks_off_is_not_stored(stub, wire):
     connection = http.client.HTTPSConnection("127.0.0.1", stub.address.connector_port, context=context)
     connection.request("POST", "/files/results/a.csv", b"x" * 3_000_000, {"Content-Length": "9000000"})
     scratch = stub.data / "scratch"
-    while not any(scratch.iterdir()):
-        time.sleep(0.01)
+    eventually(lambda: any(scratch.iterdir()))
     connection.close()
-    while any(scratch.iterdir()):
-        time.sleep(0.01)
+    eventually(lambda: not any(scratch.iterdir()))
     assert stub.files() == []
     assert wire.upload("results/a.csv", b"whole").status_code == 201
 

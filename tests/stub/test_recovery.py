@@ -6,7 +6,7 @@ from contextlib import closing
 
 from platform_stub.testing import Stub
 from tests.stub.commands import run, serving
-from tests.stub.world import eventually
+from tests.support.servers import eventually
 
 ROWS = [{"item": "oil", "price": 1}, {"item": "coal", "price": 2}]
 

@@ -30,6 +30,7 @@ SEMICOLONS = (
         SEMICOLONS.replace(";", "\t").encode("utf-16"),
         f"sep=;\n{SEMICOLONS}".encode(),
         f"Backfill, March,,\n,,,\n{CLEAN}\n,,,\n".encode(),
+        f"```\n{CLEAN}-,-,-,-\n```".encode(),
         CLEAN.replace("\n", ",,\n\n").encode(),
     ],
 )
@@ -37,7 +38,9 @@ def test_every_way_of_saving_reads_alike(content):
     assert read_sheet(content, NewRequest("")) == EXPECTED
 
 
-@pytest.mark.parametrize("title", ["", "March backfill\n", "Backfill\n\n", "Backfill;\n"])
+@pytest.mark.parametrize(
+    "title", ["", "March backfill\n", "Backfill\n\n", "Backfill;\n", "# From: billing\n# On: Monday\n"]
+)
 def test_the_command_can_name_the_query(title):
     [request] = read_sheet(f"{title}site;meter\nNorth;M1\n".encode(), NewRequest("readings"))
     assert request == NewRequest("readings", {"site": "North", "meter": "M1"})
@@ -54,6 +57,7 @@ def test_the_command_can_name_the_query(title):
         ('query,a\nq,"open\nq,2\n', "", "line 2: .* quotes"),
         ("query,a\n,1\n", "", "line 2: query"),
         ("query,parameters,a\nq,b=1,2\n", "", "not both"),
+        ("query,a,b\nq,1,2\nTotal,,2\n", "", "line 3: .* totals"),
         ("meters\nM1,M2\n", "q", "has no column"),
         ("start date,site\nToday,North\nMonday,South\n", "q", "'start date' is not"),
         pytest.param("x" * (MAX_SIZE + 1), "q", "8 MiB", id="large"),

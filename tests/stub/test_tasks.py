@@ -1,16 +1,21 @@
 import email
 import email.policy
 import json
-import socket
+import ssl
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from email.message import EmailMessage
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
+from platform_stub.auth.certificates import server_context
+from platform_stub.tasks.mail import SmtpServer
 from platform_stub.tasks.scheduler import MAX_BACKLOG
 from tests.stub.commands import run
-from tests.stub.world import START, World, eventually
+from tests.stub.world import START, World
+from tests.support.servers import eventually, free_port
 
 PLANT = "/sites/north/plant"
 TICK = {"endpoint": "/local", "statement": "SELECT :due AS due", "iterations": [{"due": '=["Due Date"]'}]}
@@ -197,8 +202,7 @@ class Inbox(list):
 
 
 def test_error_mail_waits_for_the_smtp_server(tmp_path, clock):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     inbox = Inbox()
     server = Controller(inbox, hostname="127.0.0.1", port=port)
     with closing(World(tmp_path, clock, smtp=f"smtp://127.0.0.1:{port}")) as world:
@@ -214,3 +218,25 @@ def test_error_mail_waits_for_the_smtp_server(tmp_path, clock):
     body = email.message_from_bytes(envelope.content, policy=email.policy.default).get_content()
     assert envelope.rcpt_tos == ["ops@example.com"]
     assert all(text in body for text in ("nightly", "Iteration 2", "Hydro", "no such table"))
+
+
+def test_an_smtp_password_travels_only_over_verified_tls(stub, monkeypatch):
+    inbox, logins, message = Inbox(), [], EmailMessage()
+    message["From"] = message["To"] = "ops@example.com"
+    server = Controller(
+        inbox,
+        hostname="127.0.0.1",
+        port=free_port(),
+        tls_context=server_context(stub.data / "keys/server.pem"),
+        authenticator=lambda *given: logins.append(given[-1].password) or AuthResult(success=True),
+    )
+    smtp = SmtpServer.parse(f"smtp://mailer@127.0.0.1:{server.port}", "secret")
+    server.start()
+    try:
+        with pytest.raises(ssl.SSLCertVerificationError):
+            smtp.send(message)
+        monkeypatch.setenv("SSL_CERT_FILE", str(stub.ca_file))
+        smtp.send(message)
+    finally:
+        server.stop()
+    assert (logins, len(inbox)) == ([b"secret"], 1)

@@ -1,7 +1,6 @@
 """A stub with users, endpoints and data, for the tests of everything that builds on requests."""
 
 import sqlite3
-import time
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
@@ -64,15 +63,6 @@ iterations = [
   { portfolio = "Hydro", day = '=AddDays(["Due Date"], -1)' },
 ]
 """
-
-
-def eventually(look, seconds=15):
-    """For what has no event to wait on, such as another process."""
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return found
 
 
 class World:

@@ -1,0 +1,86 @@
+import base64
+import sqlite3
+import tomllib
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from platform_stub import scenario
+from platform_stub.api_endpoints.datasets import Slot
+from platform_stub.errors import Conflict, StubError
+from platform_stub.storage.database import Database, shipped_migrations
+from platform_stub.testing import Stub
+from tests.stub.commands import run
+from tests.stub.wire import Wire
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def schema(database):
+    return {row["sql"] for row in database.rows("SELECT sql FROM sqlite_master")}
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    """A data folder as the first release left it."""
+    (tmp_path / "keys").mkdir()
+    (tmp_path / "keys/secrets.key").write_bytes(base64.urlsafe_b64encode(bytes(32)))
+    with closing(sqlite3.connect(tmp_path / "stub.db")) as database:
+        database.executescript((FIXTURES / "format-1.sql").read_text())
+    return tmp_path
+
+
+def test_a_database_of_format_1_opens_whole_and_goes_on(frozen, clock):
+    with closing(Stub(frozen, clock=clock)) as stub, closing(Database(frozen / "new.db")) as new:
+        platform = stub.platform
+        assert schema(platform.database) == schema(new)
+        assert tomllib.loads(scenario.export(platform)) == tomllib.loads(
+            (FIXTURES / "format-1.toml").read_text()
+        )
+        ann = platform.users.log_in("ann", "sample password")
+        assert len(platform.tokens.of(ann)) == 1
+        assert (
+            platform.endpoints.driver(platform.endpoints.get("/weather")).connection["api_key"]
+            == "sample key"
+        )
+        assert platform.certificates.connector_names() == ["connector"]
+        assert stub.counts() == {"Success": 3, "Rejected": 1, "Queued": 3}
+        assert (len(stub.files()), len(stub.statuses()), len(platform.queue.changes(7))) == (7, 4, 1)
+        assert [run.state for run in platform.runs.recent()] == ["RUNNING", "FAILED", "SUCCESS", "SUCCESS"]
+        assert [mail.subject for mail in platform.mailbox.recent()] == ["Task nightly failed"]
+        assert platform.datasets.find(Slot.snapshot(platform.api_endpoints.get("positions"))).row_count == 2
+
+        wire = Wire(stub.start(), stub.issue_certificate(frozen))
+        for request in wire.ids():
+            wire.succeed(request, b"n\n4\n")
+        assert stub.wait_for_run(4).state == "SUCCESS"
+        assert stub.request("next") == 8
+
+
+def test_a_migration_applies_whole_or_not_at_all_and_an_older_release_then_refuses(frozen):
+    path, change = frozen / "stub.db", "ALTER TABLE users ADD COLUMN email TEXT"
+    with pytest.raises(sqlite3.OperationalError):
+        Database(path, [*shipped_migrations(), f"{change}; SELECT nonsense"])
+    with closing(Database(path, [*shipped_migrations(), change])) as database:
+        assert database.value("SELECT count(*) FROM users WHERE email IS NULL") == 4
+    assert "Upgrade connector-agent" in run(frozen, "serve", code=1).stderr
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (tmp_path / "stub.db").write_text("notes " * 100)
+    with pytest.raises(StubError, match="not a database"):
+        Stub(tmp_path)
+    assert (tmp_path / "stub.db").read_text() == "notes " * 100
+
+
+def test_after_a_lost_key_the_secrets_can_be_entered_again(frozen):
+    (frozen / "keys/secrets.key").unlink()
+    with closing(Stub(frozen)) as stub:
+        endpoints = stub.platform.endpoints
+        weather = endpoints.get("/weather")
+        assert endpoints.save(weather.document()) == weather
+        with pytest.raises(Conflict, match="enter the secrets again"):
+            endpoints.driver(weather)
+        renewed = endpoints.save(weather.document() | {"connection": weather.connection | {"api_key": "new"}})
+        assert endpoints.driver(renewed).connection["api_key"] == "new"
