@@ -100,7 +100,7 @@ def rewind(folder: Path, name: str, position: str, given: Mapping[str, Any]) -> 
     else:
         raise InputError(f"{query.name} is not incremental. For a folder's query, give the value `start`.")
     with open_journal(agent.state_dir) as journal:
-        journal.marks.rewind(query.name, parameters, new_position)
+        journal.marks.rewind(query.name.lower(), parameters, new_position)
     return f"The next run of {query.name} sends {effect}."
 
 

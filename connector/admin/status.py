@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from connector.admin.operations import has_journal, open_journal
-from connector.agent.delivery import SENDING
+from connector.agent.delivery import sending_subject
 from connector.config.load import load_configuration
 from connector.config.model import Configuration
 from connector.core.errors import ConnectorError
@@ -46,7 +46,7 @@ def _without_agent(config: Configuration) -> dict[str, Any]:
 
 
 def _reason(job: dict[str, Any], agent: dict[str, Any], first_of_its_query: bool, now: float) -> str:
-    query = job["query"].lower()
+    query = job["query"]
     if job["state"] == "waiting" and datetime.fromisoformat(job["due"]).timestamp() > now:
         return "it is not due yet."
     if not agent["pid"]:
@@ -54,7 +54,7 @@ def _reason(job: dict[str, Any], agent: dict[str, Any], first_of_its_query: bool
     if job["state"] == "running":
         return f"attempt {len(job['attempts'])} began at {job['attempts'][-1]['started_at']}."
     if job["state"] == "delivering":
-        causes = [p["message"] for p in agent["problems"] if p["what"] == f"{SENDING} results of {query}"]
+        causes = [p["message"] for p in agent["problems"] if p["what"] == sending_subject(query)]
         return str(causes[0]) if causes else "its result is being sent, in its turn."
     hold = agent["holds"].get(query, "it is about to start.")
     return str(hold) if first_of_its_query else f"an earlier run of {job['query']} goes first."
@@ -78,7 +78,7 @@ def status_report(folder: Path) -> dict[str, Any]:
     ]
     if certificate and (warning := certificate.expiry_warning(now)):
         problems.append(_problem("Certificate", warning))
-    waiting = {job["query"].lower(): job for job in reversed(open_jobs) if job["state"] == "waiting"}
+    waiting = {job["query"]: job for job in reversed(open_jobs) if job["state"] == "waiting"}
     return {
         "healthy": not any(problem["stalled"] for problem in problems),
         "running": agent["pid"] is not None,
@@ -96,7 +96,7 @@ def status_report(folder: Path) -> dict[str, Any]:
         "jobs": counts,
         "open_jobs": [
             {key: job[key] for key in ("id", "query", "due", "state")}
-            | {"reason": _reason(job, agent, waiting.get(job["query"].lower()) is job, now)}
+            | {"reason": _reason(job, agent, waiting.get(job["query"]) is job, now)}
             for job in open_jobs
         ],
         "spool": outbox | {"limit_bytes": config.agent.spool_limit},

@@ -82,17 +82,17 @@ class Gate:
             return Hold("other endpoint checks are running.") if built_in >= _BUILT_IN_SLOTS else None
         if (outage := self._outages.get(query.source)) and outage.retry_at > now:
             return Hold(f"source {query.source} is down. {outage.cause}", outage.retry_at)
-        if sum(run.job.query.lower() == job.query.lower() for run in runs) >= query.max_concurrent:
+        if sum(run.job.query == job.query for run in runs) >= query.max_concurrent:
             return Hold(f"{query.name} is running, and its max_concurrent is {query.max_concurrent}.")
         if len(runs) - built_in >= (slots := self._config.agent.max_concurrent_jobs):
             return Hold(f"other jobs are running, and max_concurrent_jobs is {slots}.")
-        return self._delivery_hold(query)
+        return self._delivery_hold(job, query)
 
-    def _delivery_hold(self, query: Query) -> Hold | None:
-        if query.incremental and self._journal.outbox.any_unsent(query.name):
+    def _delivery_hold(self, job: Job, query: Query) -> Hold | None:
+        if query.incremental and self._journal.outbox.any_unsent(job.query):
             return Hold("the platform hasn't acknowledged the last increment yet.")
         unsent = self._journal.outbox.unsent_bytes().get(self.handler(query), 0)
         # Unsent results may be waiting for a job that was cut short, which must then be let through.
-        if unsent > self._config.agent.spool_limit and not self._journal.outbox.waits_for_a_retry(query.name):
+        if unsent > self._config.agent.spool_limit and not self._journal.outbox.waits_for_a_retry(job.query):
             return Hold(f"handler {self.handler(query)} has {format_size(unsent)} unsent, over spool_limit.")
         return None

@@ -1,14 +1,18 @@
-"""Delivery of results: each query's in order, and no query held up by another."""
+"""Delivery of results.
+
+While all is well one sender takes them in the order their jobs started. An upload that is slow or
+failing is left to itself, and another sender goes on with the other queries.
+"""
 
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from connector.agent.pacing import Backoff
 from connector.core.errors import ConnectorError
 from connector.core.jobs import BUILT_IN_QUERIES
 from connector.core.times import Clock
+from connector.journal.database import JournalUnavailable
 from connector.journal.outbox import Unsent
 from connector.journal.store import Journal
 from connector.remote.destinations import Destination, Refused
@@ -18,21 +22,17 @@ from connector.support.logs import log_job
 SENDING = "Sending"
 FIRST_RETRY, LONGEST_RETRY = 0.25, 30.0
 
-# Only so many lanes start at once. One that has been going for a while makes room for another.
-_NEW_LANES = 4
-_NEW_FOR = 1.0
+_SLOW_AFTER = 0.5
 _FILES_IN_A_COMMIT = 50
 _COMMIT_AFTER = 0.05
 
 
-@dataclass
-class _Lane:
-    trouble: Backoff
-    active_since: float | None = None
-
-
 def in_thread(work: Callable[[], None]) -> None:
     threading.Thread(target=work, name="upload", daemon=True).start()
+
+
+def sending_subject(query: str) -> str:
+    return f"{SENDING} results of {query}"
 
 
 class ResultDelivery:
@@ -42,70 +42,95 @@ class ResultDelivery:
         destination: Destination,
         health: Health,
         clock: Clock,
-        start: Callable[[Callable[[], None]], None] = in_thread,
+        start_sender: Callable[[Callable[[], None]], None] = in_thread,
     ) -> None:
         self._journal, self._destination, self._health = journal, destination, health
-        self._clock, self._start = clock, start
-        self._lanes: dict[str, _Lane] = {}
-        self.lane_ended: Callable[[], None] = lambda: None
+        self._clock, self._start_sender = clock, start_sender
+        self._lock = threading.Lock()
+        self._sending: dict[str, float] = {}  # when each query's present batch began
+        self._trouble: dict[str, Backoff] = {}
+        self.sender_ended: Callable[[], None] = lambda: None
 
     def step(self) -> float:
-        """Starts a lane for each query that has a result to send, and returns the seconds until a retry."""
-        ready, waits = [query.lower() for query in self._journal.outbox.queries_ready()], [60.0]
-        for query, lane in list(self._lanes.items()):
-            if query not in ready and lane.active_since is None:
-                del self._lanes[query]
-                self._health.forget(_subject(query))
-        for query in ready:
-            lane = self._lanes.setdefault(query, _Lane(Backoff(FIRST_RETRY, LONGEST_RETRY, self._clock)))
-            if lane.active_since is not None:
-                continue
-            if delay := lane.trouble.delay() or (_NEW_FOR if self._crowded(query) else 0):
-                waits.append(delay)
-            else:
-                self._open(query, lane)
-        return min(waits)
+        """Starts a sender if one is needed, and returns the seconds until one may be."""
+        if batch := self._take_batch():
+            self._start_sender(lambda: self._work(batch))
+        with self._lock:
+            retries = [
+                trouble.delay() for query, trouble in self._trouble.items() if query not in self._sending
+            ]
+            return _SLOW_AFTER / 2 if self._sending else max(min(retries, default=60), 0.01)
 
-    def _crowded(self, query: str) -> bool:
-        recently = self._clock.monotonic() - _NEW_FOR
-        new = sum((lane.active_since or recently) > recently for lane in self._lanes.values())
-        return new >= _NEW_LANES and query not in BUILT_IN_QUERIES
+    def settled(self) -> bool:
+        """Whether everything is sent, or stuck behind an outage."""
+        with self._lock:
+            troubles = [self._trouble.get(query) for query in self._journal.outbox.queries_ready()]
+            return not self._sending and all(
+                trouble and not trouble.worth_waiting_for() for trouble in troubles
+            )
 
-    def _open(self, query: str, lane: _Lane) -> None:
-        def work() -> None:
-            while self._send_some(query, lane):
-                pass
-            lane.active_since = None
-            self.lane_ended()
+    def _take_batch(self) -> list[Unsent]:
+        with self._lock:
+            now = self._clock.monotonic()
+            if any(now - began < _SLOW_AFTER for began in self._sending.values()):
+                return []
+            ready = self._journal.outbox.queries_ready()
+            for query in self._trouble.keys() - ready.keys():  # the operator gave up on its result
+                del self._trouble[query]
+                self._health.forget(sending_subject(query))
+            free = [
+                query
+                for query in ready
+                if query not in self._sending
+                and not (query in self._trouble and self._trouble[query].delay())
+            ]
+            if not free:
+                return []
+            query = min(
+                free, key=lambda name: (name not in BUILT_IN_QUERIES, name in self._trouble, ready[name])
+            )
+            next_turn = min((ready[other] for other in free if ready[other] > ready[query]), default=None)
+            if batch := self._journal.outbox.next_files(query, _FILES_IN_A_COMMIT, next_turn):
+                self._sending[query] = now
+            return batch
 
-        lane.active_since = self._clock.monotonic()
-        self._start(work)
+    def _work(self, batch: list[Unsent]) -> None:
+        try:
+            while batch:
+                self._deliver(batch)
+                batch = self._take_batch()
+        except JournalUnavailable:
+            pass  # `step` meets the same fault, and reports it
+        self.sender_ended()
 
-    def _send_some(self, query: str, lane: _Lane) -> bool:
+    def _deliver(self, batch: list[Unsent]) -> None:
         """Small files share a commit. If we die before it, they go again under the same names."""
+        query, commit_at = batch[0].query, self._clock.monotonic() + _COMMIT_AFTER
         sent: list[Unsent] = []
-        unsent = None
-        commit_at = self._clock.monotonic() + _COMMIT_AFTER
         try:
             try:
-                for unsent in self._journal.outbox.next_files(query, _FILES_IN_A_COMMIT):
+                for unsent in batch:
                     if sent and (unsent.file.content.key or self._clock.monotonic() > commit_at):
                         break
-                    if self._send_one(unsent):
+                    if self._send(unsent):
                         sent.append(unsent)
             finally:
-                for done in self._journal.outbox.acknowledge(sent) if sent else ():
+                for done in self._journal.outbox.acknowledge(sent):
                     log_job(done.job_id, f"Success: {done.file.name} is delivered.")
         except ConnectorError as error:
-            lane.trouble.failed(error)
-            self._health.failed(_subject(query), error, unsent.job_id if unsent else None)
-            return False
-        lane.trouble.succeeded()
-        if sent:
-            self._health.succeeded(_subject(query))
-        return unsent is not None
+            self._health.failed(sending_subject(query), error, unsent.job_id)
+            with self._lock:
+                if sent or query not in self._trouble:
+                    self._trouble[query] = Backoff(FIRST_RETRY, LONGEST_RETRY, self._clock)
+                self._trouble[query].failed(error)
+                del self._sending[query]
+            return
+        (self._health.succeeded if sent else self._health.forget)(sending_subject(query))
+        with self._lock:
+            self._trouble.pop(query, None)
+            del self._sending[query]
 
-    def _send_one(self, unsent: Unsent) -> bool:
+    def _send(self, unsent: Unsent) -> bool:
         try:
             if self._journal.spool.holds(unsent.file.content):
                 self._destination.send(unsent.handler, unsent.file)
@@ -116,15 +141,3 @@ class ResultDelivery:
         self._journal.outbox.refuse(unsent, cause)
         log_job(unsent.job_id, f"Failed: {cause}", logging.WARNING)
         return False
-
-    def settled(self) -> bool:
-        """Whether everything is sent, or stuck behind an outage."""
-        lanes = dict(self._lanes)
-        if any(lane.active_since is not None for lane in lanes.values()):
-            return False
-        ready = [lanes.get(query.lower()) for query in self._journal.outbox.queries_ready()]
-        return all(lane and not lane.trouble.worth_waiting_for() for lane in ready)
-
-
-def _subject(query: str) -> str:
-    return f"{SENDING} results of {query}"

@@ -115,7 +115,7 @@ class Dispatcher:
                 query = find_query(self._config.items, job.query, not job.local)
             if (hold := self._gate.hold(job, query, runs, now, now_key)) is None:
                 return job
-            holds[job.query.lower()] = hold
+            holds[job.query] = hold
         self.holds = holds
         return None
 
@@ -127,7 +127,7 @@ class Dispatcher:
         if query.incremental or (plan.source and plan.source.type not in ("sql", "rest") and not plan.answer):
             # A folder's file goes once, whichever parameters find it.
             mark_parameters = canonical(plan.values) if query.incremental else ""
-            mark = self._journal.marks.current(query.name, mark_parameters)
+            mark = self._journal.marks.current(job.query, mark_parameters)
         time = job.due[:19].replace("-", "").replace(":", "") + "Z"
         stem = query.file_name.format(query=query.name, id=job.id[:60], time=time)
         task = Task(

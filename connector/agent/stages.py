@@ -26,13 +26,13 @@ class Stages:
         workers: Workers,
         health: Health,
         clock: Clock,
-        start_lane: Callable[[Callable[[], None]], None] = in_thread,
+        start_sender: Callable[[Callable[[], None]], None] = in_thread,
     ) -> None:
         self.config, self.journal, self.health, self.clock = config, journal, health, clock
         self.intake = Intake(config, journal, listings, health, clock)
         self.scheduler = Scheduler(config, journal, clock)
         self.dispatcher = Dispatcher(config, journal, workers, health, clock)
-        self.results = ResultDelivery(journal, destination, health, clock, start_lane)
+        self.results = ResultDelivery(journal, destination, health, clock, start_sender)
         self.statuses = StatusDelivery(config.platform, journal, destination, health, clock)
 
     def delivery_settled(self) -> bool:

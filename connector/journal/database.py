@@ -71,7 +71,7 @@ class Database:
                     raise self._explained(error) from None
 
     def _explained(self, error: sqlite3.Error) -> Exception:
-        if isinstance(error, sqlite3.OperationalError):
+        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
             hint = "Check the disk's free space, and that this user may write there."
         elif type(error) is sqlite3.DatabaseError:
             hint = "Stop the agent and move the state folder aside. Open requests are then fetched again."

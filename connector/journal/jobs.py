@@ -39,7 +39,7 @@ class Jobs:
                     """INSERT INTO jobs (id, id_order, fingerprint, query, parameters, execution_time, due,
                                          admitted_at, message, state, outcome, finished_at)
                        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING number""",
-                    *(job.id, id_order(job.id), job.fingerprint, job.query, job.parameters),
+                    *(job.id, id_order(job.id), job.fingerprint, job.query.lower(), job.parameters),
                     *(job.execution_time, job.due.key, now, one_line(job.message)),
                     *(("waiting", None, None) if waits else ("done", job.status, now)),
                 )

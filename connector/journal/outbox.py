@@ -21,6 +21,7 @@ class Unsent:
     number: int
     job: int
     job_id: str
+    query: str
     handler: str
     file: ResultFile
 
@@ -62,29 +63,33 @@ class Outbox:
             self._db.ring(self._db.bells.files)
             return True
 
-    def queries_ready(self) -> list[str]:
-        """The queries whose next result may be sent."""
+    def queries_ready(self) -> dict[str, int]:
+        """The queries whose next result may be sent, with that result's position."""
         rows = self._db.rows(
-            f"""WITH RECURSIVE queries (name) AS (
+            f"""WITH RECURSIVE queries (lane) AS (
                     SELECT min(query) FROM files WHERE refusal IS NULL
                     UNION ALL
-                    SELECT (SELECT min(query) FROM files WHERE refusal IS NULL AND query > name)
-                    FROM queries WHERE name IS NOT NULL)
-                SELECT name FROM queries CROSS JOIN files ON number = (
-                    SELECT number FROM files WHERE refusal IS NULL AND query = name ORDER BY position LIMIT 1)
+                    SELECT (SELECT min(query) FROM files WHERE refusal IS NULL AND query > lane)
+                    FROM queries WHERE lane IS NOT NULL)
+                SELECT lane, position FROM queries CROSS JOIN files ON number = (
+                    SELECT number FROM files WHERE refusal IS NULL AND query = lane ORDER BY position LIMIT 1)
                 WHERE {_IN_TURN}"""
         )
-        return [name for (name,) in rows]
+        return dict(rows)
 
-    def next_files(self, query: str, limit: int) -> list[Unsent]:
+    def next_files(self, query: str, limit: int, before: int | None) -> list[Unsent]:
         rows = self._db.rows(
-            f"""SELECT number, job, (SELECT id FROM jobs WHERE jobs.number = job), handler,
+            f"""SELECT number, job, (SELECT id FROM jobs WHERE jobs.number = job), query, handler,
                        name, content_type, size, digest, inline, spool_key, {_IN_TURN}
-                FROM files WHERE refusal IS NULL AND query = ? ORDER BY position, number LIMIT ?""",
-            query,
-            limit,
+                FROM files WHERE refusal IS NULL AND query = ? AND position < ?
+                ORDER BY position, number LIMIT ?""",
+            *(query, before or 2**63 - 1, limit),
         )
-        return [Unsent(*row[:4], ResultFile(row[4], row[5], Content(*row[6:10]))) for row in rows if row[10]]  # type: ignore[call-arg]
+        return [
+            Unsent(number, job, job_id, lane, handler, ResultFile(name, content_type, Content(*content)))
+            for number, job, job_id, lane, handler, name, content_type, *content, in_turn in rows
+            if in_turn
+        ]
 
     def acknowledge(self, files: Iterable[Unsent]) -> list[Unsent]:
         """Returns the files that completed their jobs, which are now a Success."""

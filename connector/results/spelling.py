@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from connector.core import exact_json
@@ -13,10 +14,16 @@ from connector.results.table import Kind
 def spell_float(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    text = repr(value)
-    if 1e15 <= abs(value) < 1e16:  # Python turns to an exponent one digit later
-        return format(Decimal(text).normalize(), "e")
-    return text.removesuffix(".0")
+    if abs(value) < 1e15:
+        return repr(value).removesuffix(".0")
+    # Python turns to an exponent one digit later, and unlike PostgreSQL it will use digits that
+    # lie exactly halfway to the next float.
+    shortest, exact = Decimal(repr(value)), Fraction(value)
+    neighbour = math.nextafter(value, math.inf if shortest > value else -math.inf)
+    digits = len(shortest.normalize().as_tuple().digits)
+    while math.isfinite(neighbour) and 2 * Fraction(shortest) == exact + Fraction(neighbour):
+        shortest, digits = Decimal(f"{value:.{digits}e}"), digits + 1
+    return format(shortest.normalize(), "e")
 
 
 def _spell_clock(value: datetime | time) -> str:

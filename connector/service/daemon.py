@@ -40,7 +40,7 @@ class Daemon:
         self._schedules = Loop("schedules", stages.scheduler.step, health, 120)
         self._housework = Loop("chores", self._chores.step, health, 300)
         stages.journal.listen(Bells(self._dispatch.wake, self._results.wake, self._statuses.wake))
-        stages.results.lane_ended = self._results.wake
+        stages.results.sender_ended = self._results.wake
 
     def _begin(self) -> None:
         config = self._stages.config

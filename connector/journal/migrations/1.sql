@@ -8,7 +8,7 @@ CREATE TABLE jobs (
     id_order          NOT NULL,  -- no type, so that numbers sort as numbers
     fingerprint       BLOB,      -- NULL for a local job
     newest            INTEGER NOT NULL DEFAULT 1,
-    query             TEXT NOT NULL COLLATE NOCASE,
+    query             TEXT NOT NULL,  -- lower case, here and in the other tables
     parameters        TEXT NOT NULL,
     execution_time    TEXT NOT NULL,
     due               TEXT NOT NULL,  -- UTC with twelve decimals
@@ -47,7 +47,7 @@ CREATE INDEX attempts_by_job ON attempts (job);
 CREATE TABLE files (
     number       INTEGER PRIMARY KEY AUTOINCREMENT,
     job          INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
-    query        TEXT NOT NULL COLLATE NOCASE,
+    query        TEXT NOT NULL,
     position     INTEGER NOT NULL,
     handler      TEXT NOT NULL,
     name         TEXT NOT NULL,
@@ -85,7 +85,7 @@ CREATE TABLE status_file (
 
 -- A mark with a job number takes effect when that job's result is acknowledged; 0 is the one in effect.
 CREATE TABLE marks (
-    query      TEXT NOT NULL COLLATE NOCASE,
+    query      TEXT NOT NULL,
     parameters TEXT NOT NULL,
     job        INTEGER NOT NULL,
     position   TEXT,
@@ -95,7 +95,7 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 CREATE INDEX marks_pending ON marks (job) WHERE job <> 0;
 
-CREATE TABLE schedules (name TEXT PRIMARY KEY COLLATE NOCASE, handled_until REAL NOT NULL) WITHOUT ROWID;
+CREATE TABLE schedules (name TEXT PRIMARY KEY, handled_until REAL NOT NULL) WITHOUT ROWID;
 
 -- Running sums, so that neither a claim nor a metric has to count rows.
 CREATE TABLE totals (kind TEXT, name TEXT, value INTEGER NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;

@@ -14,6 +14,7 @@ from connector.results.table import BATCH_ROWS, Batch, Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
+from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
 from connector.sources.sql.statement import Since, Slot, empty_subquery
 
 # Drivers share no error codes. A doubtful failure counts as a refusal, so no login is tried twice.
@@ -25,10 +26,17 @@ _CANT_CONNECT = re.compile(
 _REFUSED_LOGIN = re.compile(r"password|login failed|denied|28000|ORA-01017", re.IGNORECASE)
 _PASSING = re.compile(r"deadlock|40001|ORA-00060", re.IGNORECASE)
 _SET_UP = {
-    "postgresql": ("SET TRANSACTION READ ONLY", "SET LOCAL TimeZone = '{zone}'"),
+    "postgresql": (
+        "SET TRANSACTION READ ONLY",
+        *(
+            f"SET LOCAL {name} = '{value}'"
+            for name, value in (PINNED_SETTINGS | {"TimeZone": "{zone}"}).items()
+        ),
+    ),
     "oracle": ("ALTER SESSION SET TIME_ZONE = '{zone}'", "SET TRANSACTION READ ONLY"),
     "mysql": ("SET SESSION TRANSACTION READ ONLY",),
 }
+_EMPTY_LISTS = {"postgresql": EMPTY_LIST, "oracle": empty_subquery("SELECT NULL FROM DUAL WHERE 1 = 0")}
 _TYPES = {
     "text": sa.String,
     "integer": sa.BigInteger,
@@ -80,11 +88,7 @@ class Generic(Database):
             bound.append(sa.bindparam(f"p{len(bound)}", value, type_=kind))
             return f"(:{bound[-1].key})"
 
-        empty = empty_subquery(
-            "SELECT NULL FROM DUAL WHERE 1 = 0" if self._name == "oracle" else "SELECT NULL WHERE 1 = 0"
-        )
-        if self._name == "postgresql":
-            empty = {"in": "= ANY('{}')", "not in": "<> ALL('{}')"}
+        empty = _EMPTY_LISTS.get(self._name) or empty_subquery("SELECT NULL WHERE 1 = 0")
         # text() would find its own parameters, inside strings and comments too.
         sql = extraction.plan.render(extraction.values, bind, empty, lambda text: text.replace(":", "\\:"))
         return sa.text(sql).bindparams(*bound)

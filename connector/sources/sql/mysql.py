@@ -100,7 +100,10 @@ def _describe(field: Any, zone: ZoneInfo) -> tuple[Column, Respell]:
         return Column(name, kind), int if field.flags & FLAG.ZEROFILL else None
     match code:
         case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
-            return Column(name, Kind.DECIMAL, 38 if field.length <= 38 else 76, field.scale), None
+            digits = (
+                field.length - (field.scale > 0) - (not field.flags & FLAG.UNSIGNED)
+            )  # less point and sign
+            return Column(name, Kind.DECIMAL, max(digits, field.scale, 1), field.scale), None
         case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
             return Column(name, Kind.FLOAT), lambda text: spell_float(float(text))
         case FIELD_TYPE.DATE:

@@ -20,6 +20,7 @@ from connector.results.table import BATCH_BYTES, Column, CsvStream, Kind, Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
+from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
 from connector.sources.sql.statement import Since, Slot
 
 _KINDS = {
@@ -29,15 +30,6 @@ _KINDS = {
 }  # fmt: skip
 # Text has no cast, so that it can be compared with a uuid or an enum.
 _CASTS = {"decimal": "::numeric", "date": "::date", "timestamp": "::timestamptz", "boolean": "::boolean"}
-_EMPTY_LIST = {"in": "= ANY('{}')", "not in": "<> ALL('{}')"}
-_PINNED = {
-    "DateStyle": "ISO, YMD",
-    "IntervalStyle": "postgres",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
-    "client_encoding": "UTF8",
-    "standard_conforming_strings": "on",
-}
 _CONNECT_DEFAULTS = {
     "connect_timeout": CONNECT_SECONDS,
     "application_name": "connector-agent",
@@ -93,7 +85,9 @@ class Postgresql(Database):
                 raise SourceError(f"PostgreSQL refused us: {message}. {LOGIN_HINT}") from None
             raise Unreachable(f"PostgreSQL can't be reached: {message}. {REACH_HINT}") from None
         self._pq = self._connection.pgconn
-        self._settings = _PINNED | {"TimeZone": zone.key}
+        self._readable = select.poll()
+        self._readable.register(self._pq.socket, select.POLLIN)
+        self._settings = PINNED_SETTINGS | {"TimeZone": zone.key}
         # Ends the query if this process is killed. Servers before 14, and those on Windows, lack it.
         if (
             self._pq.exec_(b"BEGIN; SET LOCAL client_connection_check_interval = 1000").status
@@ -144,7 +138,7 @@ class Postgresql(Database):
         return f"({Literal(plain).as_string(self._connection)}{cast})"
 
     def _sql(self, extraction: Extraction) -> bytes:
-        sql: str = extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST)
+        sql: str = extraction.plan.render(extraction.values, self._literal, EMPTY_LIST)
         return sql.encode()
 
     @contextmanager
@@ -180,9 +174,9 @@ class Postgresql(Database):
     def _copy(self, command: bytes, stream: CsvStream) -> Iterator[bytearray]:
         """Chunks of whole rows. The extended protocol refuses a second statement."""
         self._pq.send_query_params(command, None)
-        self._checked(self._pq.get_result())
-        readable = select.poll()
-        readable.register(self._pq.socket, select.POLLIN)
+        while self._pq.flush():
+            select.select([], [self._pq.socket], [])
+        self._checked(self._next_result())
         next_row, chunk = self._pq.get_copy_data, bytearray()
         while True:
             size, row = next_row(1)
@@ -194,12 +188,21 @@ class Postgresql(Database):
             if len(chunk) >= BATCH_BYTES:
                 yield chunk
                 chunk = bytearray()
-            readable.poll()
-            self._pq.consume_input()
+            self._receive()
         # A failure in mid-stream ends the rows just as success does. Only this result tells.
-        stream.rows = self._checked(self._pq.get_result()).command_tuples or 0
-        self._pq.get_result()
+        stream.rows = self._checked(self._next_result()).command_tuples or 0
+        self._next_result()
         yield chunk
+
+    def _receive(self) -> None:
+        self._readable.poll()
+        self._pq.consume_input()
+
+    def _next_result(self) -> pq.abc.PGresult | None:
+        # get_result would wait with the GIL held, and then no other thread could cancel.
+        while self._pq.is_busy():
+            self._receive()
+        return self._pq.get_result()
 
     def check(self, extraction: Extraction) -> None:
         with self._transaction(extraction.timeout):

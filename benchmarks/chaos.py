@@ -1,0 +1,124 @@
+"""Kills a real agent at random moments against a faulty stub, then audits the stub's own records."""
+
+import argparse
+import os
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from platform_stub.testing import Stub
+from tests.support.servers import eventually
+from tests.support.site import Site, parse_csv
+
+# Each row shows whose result it is and when it ran. random() makes two runs' bytes differ.
+SQL = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {rows})
+SELECT :n AS n, i * :n AS product, strftime('%Y-%m-%dT%H:%M:%fZ') AS ran_at, random() AS noise FROM n"""
+ROWS = {"tiny": 1, "small": 20, "spooled": 3000}
+
+
+def queue_some(
+    stub: Stub, chance: random.Random, count: int, expected: dict[int, tuple[str, datetime]]
+) -> None:
+    now, first = datetime.now(UTC).replace(microsecond=0), len(expected) + 1
+    names = chance.choices([*ROWS, "unknown"], weights=[60, 30, 8, 2], k=count)
+    times = [now + timedelta(milliseconds=chance.randint(-5000, 3000)) for _ in names]
+    ids = stub.request_many(
+        [(name, f"n={n}", at) for n, (name, at) in enumerate(zip(names, times, strict=True), first)]
+    )
+    expected.update(zip(ids, zip(names, times, strict=True), strict=True))
+
+
+def kill_somewhere(site: Site, chance: random.Random) -> None:
+    polls = site.stub.polls
+    site.start()
+    if chance.random() < 0.15:
+        time.sleep(chance.uniform(0, 0.6))  # in start-up and recovery
+    else:
+        eventually(lambda: site.stub.polls > polls)
+        time.sleep(chance.uniform(0, 0.45))
+    for worker in site.workers() if chance.random() < 0.3 else []:
+        with suppress(ProcessLookupError):
+            os.kill(worker, signal.SIGKILL)
+    site.kill()
+
+
+def audit(stub: Stub, expected: dict[int, tuple[str, datetime]]) -> Counter[str]:
+    """How many requests broke each promise."""
+    results, statuses = defaultdict(list), defaultdict(list)
+    for file in stub.files("results"):
+        results[int(file.name.split("_")[1])].append(file)
+    for row in stub.statuses():
+        statuses[int(row.request_id)].append(row)
+    broken = Counter(
+        dict.fromkeys(
+            ["lost", "two results", "two final statuses", "early", "Success before its file", "wrong result"],
+            0,
+        )
+    )
+    for number, (query, at) in expected.items():
+        wanted, files = "Success" if query in ROWS else "Rejected", results[number]
+        finals = [row for row in statuses[number] if row.status != "Accepted"]
+        broken["lost"] += stub.get(number).status != wanted or len(files) < (query in ROWS)
+        broken["two results"] += len(files) > 1
+        broken["two final statuses"] += len(finals) > 1
+        if files and finals:
+            rows = parse_csv(files[0].path.read_bytes())[1:]
+            right = [[str(number), str(number * (i + 1))] for i in range(ROWS[query])]
+            broken["wrong result"] += [row[:2] for row in rows] != right or finals[0].row_count != len(right)
+            broken["early"] += datetime.fromisoformat(rows[0][2]) < at
+            late = finals[0].received_at < files[0].received_at
+            broken["Success before its file"] += late or finals[0].result_file != files[0].name
+    return broken
+
+
+def run(folder: Path, requests: int, kills: int, seed: int) -> tuple[Counter[str], dict[str, int]]:
+    """The broken promises, and figures that show how much went wrong on the way."""
+    chance, expected = random.Random(seed), {}
+    with Stub(folder / "stub", hold=True) as stub:
+        site = Site(folder / "site", stub)
+        site.settings(max_concurrent_jobs=2)
+        for name, rows in ROWS.items():
+            site.query(name, SQL.format(rows=rows), param__n="integer", attempts=1000, retry_delay="0s")
+        stub.fault(error=503, drop_reply=True, login_page=True, rate=0.05 / 3, seed=seed)
+        stub.fault(import_lag=0.1, page_size=20)
+        try:
+            for kill in range(kills):
+                queue_some(stub, chance, requests * (kill + 1) // kills - len(expected), expected)
+                kill_somewhere(site, chance)
+            site.start()
+            with suppress(TimeoutError):
+                eventually(lambda: stub.counts().keys() <= {"Success", "Rejected"}, 30 + requests / 20)
+            site.stop()
+        finally:
+            site.close()
+        broken = audit(stub, expected)
+        broken["files left in the spool"] = len(site.spooled())
+        broken["tracebacks"] = site.log.count("Traceback")
+        return broken, {
+            "requests": len(expected),
+            "kills": kills,
+            "queries cut short and run again": site.log.count("] Running ") - site.log.count(", attempt 1."),
+            "files that arrived more than once": sum(file.times_sent > 1 for file in stub.files()),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--kills", type=int, default=250)
+    parser.add_argument("--seed", type=int, default=1)
+    with tempfile.TemporaryDirectory() as folder:
+        broken, figures = run(Path(folder), **vars(parser.parse_args()))
+    for name, count in {**figures, **broken}.items():
+        print(f"{count:>7,}  {name}")
+    sys.exit(broken.total() > 0)
+
+
+if __name__ == "__main__":
+    main()

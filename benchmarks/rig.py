@@ -1,0 +1,127 @@
+"""What the measures share: a stub, a real agent, the sample table, and ways to time them."""
+
+import os
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from platform_stub.testing import Stub
+from tests.support.servers import Mariadb, Postgresql, eventually, program
+from tests.support.site import Site
+
+QUERY = "SELECT * FROM t WHERE id > {}"
+
+
+def timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def to_file(command: list[object], path: Path) -> None:
+    with path.open("wb") as file:
+        subprocess.run(list(map(str, command)), stdout=file, check=True)
+
+
+def pss(site: Site) -> float:
+    """MiB, for the agent and its workers."""
+    total = 0
+    for pid in [site.agent.pid, *site.workers()]:
+        with suppress(OSError, IndexError):
+            total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+    return total / 1024
+
+
+def peak_pss(site: Site, action: Callable[[], object]) -> float:
+    peak, thread = 0.0, threading.Thread(target=action)
+    thread.start()
+    while thread.is_alive():
+        peak = max(peak, pss(site))
+        thread.join(0.02)
+    return peak
+
+
+def cpu_seconds(pid: int) -> float:
+    return (
+        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
+
+
+class Rig:
+    def __init__(self, folder: Path, runs: int, servers: ExitStack) -> None:
+        self.folder, self.runs, self._servers, self._numbers = folder, runs, servers, count()
+        self.scratch = folder / "scratch.csv"
+
+    def paired(self, ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float, float]:
+        """The medians of each side and of their ratio, after one pair to warm up."""
+        pairs = [(ours(), theirs()) for _ in range(self.runs + 1)][1:]
+        return tuple(
+            statistics.median(values) for values in zip(*[(a, b, a / b) for a, b in pairs], strict=True)
+        )
+
+    @contextmanager
+    def site(self, prepare: Callable[[Site], object] = lambda site: None) -> Iterator[Site]:
+        """A running agent on default settings, with a stub of its own that holds polls."""
+        folder = self.folder / f"site-{next(self._numbers)}"
+        with Stub(folder / "stub", hold=True) as stub:
+            site = Site(folder, stub)
+            site.platform(poll_interval=None)
+            prepare(site)
+            polls = stub.polls
+            site.start()
+            try:
+                eventually(lambda: stub.polls > polls + 1)
+                yield site
+            finally:
+                site.close()
+
+    @staticmethod
+    def request(site: Site, query: str, parameters: str) -> float:
+        """Seconds from Queued to Success."""
+        start = time.perf_counter()
+        request = site.stub.wait(site.stub.request(query, parameters), timeout=900)
+        took = time.perf_counter() - start
+        if request.status != "Success":
+            raise RuntimeError(request.message)
+        if request.row_count > 1:
+            os.truncate(site.stub.files("results")[-1].path, 0)
+        return took
+
+    @cached_property
+    def postgresql(self) -> Postgresql:
+        server = self._servers.enter_context(Postgresql())
+        server.psql("-f", Path(__file__).with_name("rows.sql"))
+        return server
+
+    def _exported(self, columns: str, options: str) -> Path:
+        path = self.folder / "rows.txt"
+        self.postgresql.psql("-c", f"\\copy (SELECT {columns} FROM t) TO '{path}' {options}")
+        return path
+
+    @cached_property
+    def sqlite(self) -> Path:
+        path, rows = self.folder / "rows.db", self._exported("*", "CSV NULL 'NULL'")
+        table = """CREATE TABLE t (id INTEGER PRIMARY KEY, big INTEGER, amount REAL, name TEXT, ts TEXT,
+                   d TEXT, flag INTEGER, uid TEXT, note TEXT, f REAL)"""
+        tidy = "UPDATE t SET note = nullif(note, 'NULL'), flag = flag = 't'; VACUUM"
+        subprocess.run(
+            [program("sqlite3", "sqlite3"), path, table, f".import --csv {rows} t", tidy], check=True
+        )
+        return path
+
+    @cached_property
+    def mariadb(self) -> Mariadb:
+        server = self._servers.enter_context(Mariadb())
+        rows = self._exported("id, big, amount, name, ts AT TIME ZONE 'UTC', d, flag::int, uid, note, f", "")
+        server.execute(
+            f"""CREATE TABLE t (id INTEGER PRIMARY KEY, big BIGINT, amount DECIMAL(18, 4), name TEXT,
+                ts TIMESTAMP(6), d DATE, flag BOOLEAN, uid CHAR(36), note TEXT, f DOUBLE) CHARSET utf8mb4;
+                LOAD DATA LOCAL INFILE '{rows}' INTO TABLE t CHARACTER SET utf8mb4"""
+        )
+        return server

@@ -1,0 +1,144 @@
+"""Incremental queries and folders: everything arrives once."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import eventually
+from tests.support.site import parse_csv
+
+INCREMENTAL = {"incremental__column": "at", "incremental__key": "id", "incremental__start": "2026-01-01"}
+SQL = "SELECT id, at FROM events WHERE at >= :since"
+TYPES = {"sqlite": "TEXT", "postgresql": "TIMESTAMPTZ", "mariadb": "DATETIME(6)"}
+
+
+def ids(site, parameters=""):
+    return sorted(int(row[0]) for row in parse_csv(site.result("events", parameters))[1:])
+
+
+@pytest.mark.parametrize("engine", TYPES)
+def test_ties_and_late_commits_arrive_once(site, stub, request, engine):
+    execute = site.sqlite
+    if engine != "sqlite":
+        server = request.getfixturevalue(engine)
+        execute = server.execute
+        site.source("db", **server.keys())
+    execute(f"DROP TABLE IF EXISTS events; CREATE TABLE events (id INTEGER, at {TYPES[engine]})")
+    site.query("events", SQL, **INCREMENTAL, incremental__look_back="10m")
+    site.start()
+
+    def after_adding(*rows):
+        for row in rows:
+            execute(f"INSERT INTO events VALUES {row}")
+        return ids(site)
+
+    tie = "2026-03-04T12:00:00.000001"
+    assert after_adding((0, "2025-12-31T23:59:59"), (1, tie), (2, tie)) == [1, 2]
+    assert after_adding((3, tie)) == [3]
+    assert after_adding() == []
+    assert after_adding((4, "2026-03-04T11:55:00"), (5, "2026-03-04T11:00:00")) == [4]
+    assert after_adding((1, "2026-03-04T12:05:00")) == [1]
+    assert after_adding() == []
+    assert re.search(r"events +\{\} +2026-03-04.12:05:00", site.cli("mark", "show"))
+    assert len(site.spooled()) == 1
+    site.cli("mark", "set", "EVENTS", "2026-03-04T12:00:00Z")
+    assert after_adding() == [1, 1, 2, 3]
+    assert after_adding() == []
+
+
+def test_the_position_moves_only_on_acknowledgement_and_for_each_parameter_set(site, stub):
+    site.sqlite(
+        "CREATE TABLE events (id, at); INSERT INTO events VALUES (1, 9007199254740993), (2, 9007199254740994)"
+    )
+    site.query(
+        "events", f"{SQL} AND id % 2 = :odd", **INCREMENTAL | {"incremental__start": 0}, param__odd="integer"
+    )
+    stub.fault(error=422, on="results")
+    site.start()
+    site.failure("events", "odd=1")
+    stub.fault(error=503, on="results")
+    first, second = stub.request("events", "odd=1"), stub.request("events", '{"ODD": "+1"}')
+    eventually(lambda: any("last increment" in job["reason"] for job in site.status()["open_jobs"]))
+    site.kill()
+    stub.clear_faults()
+    site.start()
+    assert [stub.wait(request_id).row_count for request_id in (first, second)] == [1, 0]
+    assert ids(site, "odd=0") == [2]
+    assert [mark["position"] for mark in json.loads(site.cli("mark", "show", "--json"))] == [
+        "9007199254740994",
+        "9007199254740993",
+    ]
+    site.cli("mark", "set", "events", "-5", "odd=0")
+    assert (ids(site, "odd=0"), ids(site, "odd=1")) == ([2], [])
+    assert "same kind" in site.cli("mark", "set", "events", "2026-01-01", expect=1)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["2026-03-04", "2026-03-04 12:00", "2026-03-04T12:00:00Z", "2026-03-04 12:00:00.123456789-05:00"],
+)
+def test_sqlite_text_in_any_usual_spelling_loses_no_tie(site, spelling):
+    site.source("db", timezone="Asia/Tokyo")
+    site.sqlite("CREATE TABLE events (id, at)")
+    site.query("events", SQL, **INCREMENTAL)
+    site.start()
+    for number in (1, 2):
+        site.sqlite(f"INSERT INTO events VALUES ({number}, '{spelling}')")
+        assert ids(site) == [number]
+    site.sqlite("INSERT INTO events VALUES (3, 'yesterday')")
+    assert "incremental.column at: 'yesterday' is not" in site.failure("events")
+
+
+def test_a_folder_sends_each_name_and_content_once(site, stub):
+    drop = site.folder / "drop[1]"
+    site.source("drop", type="files", folder="drop[1]")
+    site.query("exports", source="drop", pattern="{day}/**/*.csv", param__day="text")
+
+    def put(name, content, settled=True):
+        (drop / name).parent.mkdir(parents=True, exist_ok=True)
+        (drop / name).write_bytes(content)
+        if settled:
+            os.utime(drop / name, (0, 0))
+
+    def sent(day="mon"):
+        request = stub.wait(stub.request("exports", f"day={day}"))
+        assert request.status == "Success", request.message
+        return [file.path.read_bytes() for file in stub.files("results") if file.name in request.result_files]
+
+    site.start()
+    assert "can't be read: No such file" in site.failure("exports", "day=mon")
+    put("mon/a ü.csv", b"\xff\r\n")
+    put("mon/deep/empty.csv", b"")
+    put("mon/fresh.csv", b"fresh", settled=False)
+    put("mon/.hidden.csv", b"hidden")
+    put("../outside.csv", b"outside")
+    (drop / "mon/link.csv").symlink_to(site.folder / "outside.csv")
+    assert sent() == [b"\xff\r\n", b""]
+    put("mon/a ü.csv", b"\xff\r\n")
+    assert sent() == sent("*") == []
+    put("mon/a ü.csv", b"changed")
+    put("mon/fresh.csv", b"fresh")
+    assert sent() == [b"changed", b"fresh"]
+    for day in ("..", "/etc", "mon/../..", '""'):
+        assert "can't be in a file name" in site.failure("exports", f"day={day}")
+    assert site.cli("query", "exports", "day=mon").splitlines()[1] == "mon/a ü.csv,7"
+    site.cli("mark", "set", "exports", "start")
+    assert len(sent()) == 3 and (drop / "mon/fresh.csv").exists()
+
+
+def test_the_plug_in_example_in_the_docs(desk):
+    page = (Path(__file__).parents[2] / "docs/sources.md").read_text()
+    (desk.folder / "disk_source.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    record = desk.folder / "disk_source-1.dist-info"
+    record.mkdir()
+    (record / "METADATA").write_text("Name: disk-source\nVersion: 1\n")
+    (record / "entry_points.txt").write_text("[connector.sources]\ndisk = disk_source:DiskSource\n")
+    desk.env["PYTHONPATH"] = str(desk.folder)
+    desk.source("here", type="disk", path=".")
+    desk.query("space", source="here")
+    header, row = parse_csv(desk.cli("query", "space").encode())
+    assert header == ["total", "used", "free"] and int(row[0]) == shutil.disk_usage(desk.folder).total

@@ -1,0 +1,36 @@
+"""Offset paging over a listing that shrinks while it is read."""
+
+import random
+
+from connector.core.paging import gapless_pages
+
+
+def scan(listed, size, chance, leaving):
+    pages = []
+    while not pages or len(pages) * size < len(listed):
+        pages.append(frozenset(listed[len(pages) * size :][:size]))
+        listed[:] = [row for row in listed if row not in leaving or chance.random() > 0.2]
+    return pages
+
+
+def test_no_row_is_taken_while_an_earlier_one_is_unseen():
+    naive_failures = 0
+    for seed in range(2000):
+        chance = random.Random(seed)
+        listed = list(range(chance.randint(1, 60)))
+        leaving = set(chance.sample(listed, chance.randint(0, len(listed) // 2)))
+        size = chance.randint(1, 9)
+        first, second = scan(listed, size, chance, leaving), scan(listed, size, chance, leaving)
+        in_first, in_second = gapless_pages(first, second)
+        taken = set().union(*first[:in_first], *second[:in_second])
+        assert {row for row in listed if row < max(taken)} <= taken, seed
+        assert first[0] <= taken
+        if not leaving:
+            assert taken == set(listed)
+        naive_failures += not set(listed) <= set().union(*first)
+    assert naive_failures > 1000  # so the simulation does skip rows
+
+
+def test_a_lone_scan_gives_only_its_first_page():
+    assert gapless_pages([frozenset({1}), frozenset({2})], []) == (1, 0)
+    assert gapless_pages([], []) == (0, 0)

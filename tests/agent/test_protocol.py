@@ -1,0 +1,370 @@
+"""The wire format, against platforms that differ from the stub or misbehave."""
+
+import base64
+import gzip
+import hashlib
+import json
+import time
+from contextlib import suppress
+from email import message_from_bytes
+from email.utils import formatdate
+from itertools import count, pairwise
+
+import boto3
+import pytest
+import responses
+from hypothesis import given
+from hypothesis import strategies as st
+from moto.server import ThreadedMotoServer
+
+from connector.config.load import load_platform
+from connector.core.errors import InputError
+from connector.core.jobs import Status, StatusRow
+from connector.net.failures import HttpFailure, retry_after
+from connector.net.http import HttpClient
+from connector.net.tls import TlsFiles, load_material
+from connector.remote import request_object
+from connector.remote.pages import parse_page
+from connector.remote.request_object import RequestObject
+from connector.remote.status_file import build_status_file
+from tests.support.servers import eventually, free_port
+from tests.support.site import COUNT_TO, parse_csv
+
+ROOT = "https://platform.example/odata"
+
+
+def row(request_id, **fields):
+    plain = {"ConnectorName": "connector", "QueryName": "echo", "ExecutionDateTime": None, "Status": "Queued"}
+    return {"Id": request_id, **plain, "Parameters": "n=1", **fields}
+
+
+def requests_at(desk, url, authority=None, **keys):
+    desk.platform(service_url=url, **keys)
+    context = load_material(TlsFiles(authority=authority)).context()
+    return RequestObject(load_platform(desk.folder), HttpClient(lambda: context))
+
+
+def ids(requests):
+    return [request.id for page in requests.scan(False, False) for request in page.requests]
+
+
+@pytest.fixture
+def platform(site, web):
+    """Points the site at a scripted platform. Files are acknowledged unless `answer` handles them."""
+
+    def serve(poll, upload=lambda call: call.reply(204)):
+        server = web(lambda call: poll(call) if call.command == "GET" else upload(call), tls=True)
+        site.platform(
+            service_url=f"{server.url}/odata",
+            file_handler_url=f"{server.url}/files",
+            ca_certificate=server.ca_file,
+        )
+        return server
+
+    return serve
+
+
+def posted(server, handler):
+    return [call for call in server.calls if call.path.startswith(f"/files/{handler}/")]
+
+
+def status_rows(server):
+    return [fields for call in posted(server, "status") for fields in parse_csv(call.body)[1:]]
+
+
+@responses.activate
+def test_the_poll_on_the_wire(desk):
+    responses.get(f"{ROOT}/ConnectorRequests", json={"value": []})
+    ids(requests_at(desk, ROOT))
+    ids(requests_at(desk, ROOT, connector_name="O'Neil & co+", status__cancelling="", held_polls="off"))
+    first, second = (call.request for call in responses.calls)
+    assert first.url.replace("%20", " ") == (
+        f"{ROOT}/ConnectorRequests?$filter=ConnectorName eq 'connector' and "
+        "(Status eq 'Queued' or Status eq 'Cancelling')&$orderby=ExecutionDateTime,Id"
+    )
+    assert (first.headers["Accept"], first.headers["Prefer"]) == ("application/json", "hold=25")
+    assert "'O''Neil%20%26%20co%2B'%20and%20(Status%20eq%20'Queued')&" in second.url
+    assert "Prefer" not in second.headers
+
+
+@responses.activate
+def test_pages_in_every_dialect(desk):
+    responses.get(
+        f"{ROOT}/ConnectorRequests", json={"value": [row(1)], "@odata.nextLink": "a?$skiptoken=x%2By"}
+    )
+    responses.get(f"{ROOT}/a", status=302, headers={"Location": "/odata/b"})
+    responses.get(f"{ROOT}/b", status=503)
+    responses.get(f"{ROOT}/b", json={"value": [], "@nextLink": f"{ROOT}/c"})
+    responses.get(f"{ROOT}/c", json={"value": [row("g-2")], "odata.nextLink": "d"})
+    responses.get(
+        f"{ROOT}/d",
+        json={"d": {"results": [row(3), row(4, Status="Success"), row(5, ConnectorName="x")], "__next": "c"}},
+    )
+    assert ids(requests_at(desk, ROOT)) == ["1", "g-2", "3"]
+    assert responses.calls[1].request.url.endswith("skiptoken=x%2By")
+
+
+@pytest.mark.parametrize(
+    "elsewhere",
+    [
+        "https://other.example/a",
+        "http://platform.example/a",
+        "//platform.example:8443/a",
+        "https://x\\@platform.example/",
+    ],
+)
+@responses.activate
+def test_no_link_or_redirect_leads_to_another_origin(desk, elsewhere):
+    responses.get(f"{ROOT}/ConnectorRequests", json={"value": [], "@odata.nextLink": elsewhere})
+    responses.get(f"{ROOT}/ConnectorRequests", status=307, headers={"Location": elsewhere})
+    for _ in range(2):
+        with pytest.raises(HttpFailure, match="points to another server"):
+            ids(requests_at(desk, ROOT))
+    assert len(responses.calls) == 2
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.floats() | st.integers() | st.text(st.characters()) | st.just("Queued"),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["d", "value", "results", "__next"]), inner)
+    ),
+    max_leaves=5,
+)
+ROWS = st.lists(
+    st.dictionaries(st.sampled_from(list(row(1))), JSON, max_size=2).map(lambda odd: row(1) | odd), max_size=3
+)
+
+
+@given(
+    st.binary()
+    | (JSON | ROWS.map(lambda rows: {"value": rows})).map(lambda value: json.dumps(value).encode())
+)
+def test_any_page_gives_rows_or_our_own_error(desk, body):
+    with suppress(InputError):
+        assert all(
+            request.id.isprintable() for request in parse_page(body, load_platform(desk.folder)).requests
+        )
+
+
+def test_a_bad_row_never_stops_the_others(site, platform):
+    rows = [None, row(None), row("x" * 999), row(1, ExecutionDateTime="soon"), row(2, QueryName="\ud800\0")]
+    rows += [
+        row(3, Parameters=[1]),
+        row(4, Parameters={"n": 4}, ExecutionDateTime="2020-01-01T01:00:00.1234567+01:00"),
+    ]
+    rows += [row('a,"b"/../c'), row(4, Parameters="n=5")]
+    server = platform(lambda call: {"value": rows})
+    for _ in range(2):
+        assert "Reading a request failed" in site.cli("run", "--once")
+    final = {fields[0]: (fields[2], fields[3]) for fields in status_rows(server)}
+    assert final == dict.fromkeys("123", ("", "Rejected")) | {
+        "4": ("2020-01-01T00:00:00.1234567Z", "Success"),
+        'a,"b"/../c': ("", "Success"),
+    }
+    first, second = posted(server, "results")
+    assert first.body == b"n\n4\n" and second.path.count("/") == 3 and ".." not in second.path
+    for call in [*posted(server, "status"), first]:
+        assert (
+            call.headers["Content-Digest"]
+            == f"sha-256=:{base64.b64encode(hashlib.sha256(call.body).digest()).decode()}:"
+        )
+        assert call.headers["Content-Type"].startswith("text/csv") and "Content-Encoding" not in call.headers
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"]
+)
+def test_a_silent_or_dripping_platform_meets_the_deadline(desk, web, monkeypatch, start):
+    def drip(call):
+        if len(server.calls) > 1:
+            return {"value": [row(1)]}
+        call.wfile.write(start)
+        while not server.closing.wait(0.1):
+            call.wfile.write(start[-1:] and b" ")
+        return None
+
+    monkeypatch.setattr(request_object, "POLL_SECONDS", 1)
+    server = web(drip, tls=True)
+    requests = requests_at(desk, server.url, server.ca_file)
+    with pytest.raises(HttpFailure, match="didn't answer in time"):
+        ids(requests)
+    assert ids(requests) == ["1"]
+
+
+def test_a_page_over_the_limit_is_refused_within_a_memory_cap(site, platform):
+    bomb = gzip.compress(bytes(2**24)) * 200
+    platform(lambda call: call.reply(200, bomb, Content_Encoding="gzip"))
+    (site.folder / "sitecustomize.py").write_text(
+        "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))"
+    )
+    site.env["PYTHONPATH"] = str(site.folder)
+    assert "over the limit of 64 MiB" in site.cli("run", "--once", expect=1)
+
+
+def test_retry_after_is_honoured_and_the_same_bytes_go_again(site, platform):
+    times = []
+
+    def upload(call):
+        if "/results/" in call.path:
+            times.append(time.monotonic())
+        if "/results/" in call.path and len(times) < 3:
+            return (
+                call.reply(429, Retry_After="2")
+                if len(times) == 1
+                else call.reply(307, Location="/files/elsewhere")
+            )
+        return call.reply(200, "OK", Content_Type="text/html")
+
+    server = platform(lambda call: {"value": [row(1, QueryName="count", Parameters="n=20000")]}, upload)
+    site.query("count", COUNT_TO, param__n="integer")
+    site.cli("run", "--once")
+    assert times[1] - times[0] >= 2
+    assert len({(call.path, call.body) for call in posted(server, "results")}) == 1 and len(times) == 3
+    assert (
+        retry_after({"Retry-After": formatdate(1090, usegmt=True), "Date": formatdate(1000, usegmt=True)})
+        == 90
+    )
+
+
+@pytest.mark.parametrize("behaviour", ["same token", "new token", "always news"])
+def test_a_platform_that_does_not_really_hold_is_not_hammered(site, platform, behaviour):
+    times, numbers = [], count()
+
+    def poll(call):
+        times.append(time.monotonic())
+        rows = [row(next(numbers), QueryName="unknown")] if behaviour == "always news" else []
+        call.reply(
+            200,
+            json.dumps({"value": rows}),
+            Queue_Token="same" if behaviour == "same token" else str(len(times)),
+        )
+
+    server = platform(poll)
+    site.platform(poll_interval="1h")
+    site.start()
+    if behaviour == "always news":
+        eventually(lambda: len(times) > 30)
+        assert times[30] - times[0] > 2.5
+    else:
+        eventually(lambda: len(times) > 7)
+        assert [later - earlier for earlier, later in pairwise(times)][6] > 1.5
+    assert (
+        "Queue-Token" not in server.calls[0].headers
+        and "Queue-Token" in [c for c in server.calls if c.method == "GET"][1].headers
+    )
+
+
+def test_a_platform_with_its_own_names(site, platform):
+    names = {"id": "Key", "connector_name": "Agent", "query_name": "Report", "execution_time": "RunAt"}
+    names |= {"parameters": "Args", "status": "State"}
+    good = {
+        "Key": "7",
+        "Agent": "connector",
+        "Report": "echo",
+        "RunAt": "2026-07-01T12:00:00",
+        "Args": "n=1",
+        "State": "NEW",
+    }
+    rows = [good, good | {"Key": "8", "Report": "failing", "RunAt": "/Date(0)/", "Args": None}]
+    server = platform(lambda call: {"d": {"results": rows}})
+    site.query("failing", "SELECT nothing")
+    site.platform(
+        **{f"field__{ours}": theirs for ours, theirs in names.items()}, platform_timezone="Europe/Paris"
+    )
+    site.platform(
+        status__queued="NEW", status__accepted="ACK", status__success="DONE", status__failed="ERROR"
+    )
+    site.platform(status_column__RequestId="Key", status_column__message="", status_column__Timestamp="")
+    site.platform(
+        upload_path="{handler}/upload?name={file}",
+        upload_as="multipart",
+        remote_query_execution_object_name="Jobs",
+    )
+    site.cli("run", "--once")
+    assert server.calls[0].path.startswith("/odata/Jobs?$filter=Agent%20eq") and server.calls[
+        0
+    ].path.endswith("RunAt,Key")
+
+    def file_in(call):
+        (part,) = message_from_bytes(
+            f"Content-Type: {call.headers['Content-Type']}\r\n\r\n".encode() + call.body
+        ).get_payload()
+        assert call.path.endswith(f"upload?name={part.get_filename()}")
+        return parse_csv(part.get_payload(decode=True))
+
+    files = [file_in(call) for call in posted(server, "status")]
+    assert files[0][0] == ["Key", "ConnectorName", "ExecutionDateTime", "Status", "ResultFile", "RowCount"]
+    assert sorted((fields[0], fields[2], fields[3]) for file in files for fields in file[1:]) == [
+        *[("7", "2026-07-01T10:00:00Z", status) for status in ("ACK", "DONE")],
+        *[("8", "1970-01-01T00:00:00Z", status) for status in ("ACK", "ERROR")],
+    ]
+    assert file_in(posted(server, "results")[0]) == [["n"], ["1"]]
+
+
+def test_the_stub_in_v2_with_other_fields_and_multipart(site, stub):
+    stub.fault(dialect="v2", fields={"Id": "RequestKey"}, page_size=1)
+    site.platform(field__id="RequestKey", upload_as="multipart")
+    site.query("count", COUNT_TO, param__n="integer")
+    stub.request("echo", "n=1")
+    site.start()
+    assert site.result("count", "n=100000").endswith(b"\n100000\n")
+
+
+def test_status_files_keep_within_their_limits(desk):
+    rows = [StatusRow(n, str(n), "", Status.REJECTED, "é" * 1000, 0, "", None) for n in range(1, 501)]
+    _, body, last = build_status_file(load_platform(desk.folder), rows)
+    assert 250_000 < len(body) <= 256 * 1024 and parse_csv(body)[-1][0] == str(last)
+    assert body.startswith(
+        b"RequestId,ConnectorName,ExecutionDateTime,Status,Message,Timestamp,ResultFile,RowCount\n"
+    )
+
+
+def test_delivery_to_a_folder(site, stub):
+    site.platform(file_handler_url="outbox")
+    stub.request("echo", "n=1")
+    assert "Can't write in" in site.cli("run", "--once", expect=1)
+    (site.folder / "outbox").mkdir()
+    site.cli("run", "--once")
+    assert [path.read_text() for path in (site.folder / "outbox/results").iterdir()] == ["n\n1\n"]
+    statuses = [
+        fields[3]
+        for path in sorted((site.folder / "outbox/status").iterdir())
+        for fields in parse_csv(path.read_bytes())[1:]
+    ]
+    assert statuses == ["Accepted", "Success"]
+
+
+def test_delivery_to_s3_in_parts(site, stub):
+    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
+    server.start()
+    try:
+        url = f"http://127.0.0.1:{port}"
+        s3 = boto3.client(
+            "s3", "us-east-1", endpoint_url=url, aws_access_key_id="id", aws_secret_access_key="secret"
+        )
+        site.platform(
+            file_handler_url="s3://drop/in",
+            s3__endpoint_url=url,
+            s3__access_key_id="id",
+            s3__secret_access_key="secret",
+        )
+        site.env["AWS_PROFILE"] = "not-ours"
+        site.query(
+            "wide",
+            COUNT_TO.replace("SELECT i FROM", "SELECT hex(zeroblob(500)) AS x FROM"),
+            param__n="integer",
+        )
+        stub.request("wide", "n=20000")
+        assert "FAIL  file handler: S3" in site.cli("check", expect=1)
+        s3.create_bucket(Bucket="drop")
+        site.cli("run", "--once")
+        (listed,) = s3.list_objects_v2(Bucket="drop", Prefix="in/results/wide_1_")["Contents"]
+        assert listed["ETag"].endswith('-3"')
+        assert (
+            s3.get_object(Bucket="drop", Key=listed["Key"])["Body"].read()
+            == b"x\n" + (b"0" * 1000 + b"\n") * 20000
+        )
+        assert s3.list_objects_v2(Bucket="drop", Prefix="in/status/")["KeyCount"] == 2
+    finally:
+        server.stop()

@@ -1,0 +1,239 @@
+"""Private copies of real servers, for tests and benchmarks."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class Missing(Exception):
+    """A program isn't installed."""
+
+
+def program(name, package):
+    folders = [
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True),
+        os.environ["PATH"],
+        "/usr/sbin",
+    ]
+    if path := shutil.which(name, path=os.pathsep.join(map(str, folders))):
+        return path
+    raise Missing(f"{name} is not installed (Debian package {package})")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def eventually(look, seconds=30):
+    """The first true value of `look()`."""
+    give_up_at = time.monotonic() + seconds
+    while not (found := look()):
+        if time.monotonic() > give_up_at:
+            raise TimeoutError(f"{look} was still false after {seconds} s")
+        time.sleep(0.02)
+    return found
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Server:
+    """Runs as nobody when we are root, which databases insist on."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.port, self.process = free_port(), None
+        self.folder = Path(tempfile.mkdtemp(prefix="connector-test-"))
+        self.as_user = {"cwd": self.folder}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self.as_user |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def __enter__(self):
+        try:
+            self.command = self.set_up()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def run(self, *command):
+        subprocess.run(command, check=True, capture_output=True, **self.as_user)
+
+    def ready(self):
+        return listening(self.port)
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, **self.as_user)
+        eventually(lambda: self.process.poll() is not None or self.ready())
+        assert self.process.poll() is None, self.log
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait(60)
+            self.process = None
+
+    @contextmanager
+    def down(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+
+class Postgresql(Server):
+    stop_signal = signal.SIGINT
+    password = "p@ss/w:rd 9"
+
+    def set_up(self):
+        initdb = program("initdb", "postgresql")
+        self.run(initdb, "-D", "data", "-U", "admin", "-E", "UTF8", "--no-locale", "--no-sync", "-A", "trust")
+        (self.folder / "data/pg_hba.conf").write_text(
+            "host all admin all trust\nhost all all all scram-sha-256\n"
+        )
+        # Odd defaults, so that a setting which the agent doesn't pin shows in its results.
+        settings = [
+            "fsync=off",
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            f"port={self.port}",
+        ]
+        settings += [
+            "timezone=Asia/Kathmandu",
+            "datestyle=German",
+            "extra_float_digits=-3",
+            "bytea_output=escape",
+        ]
+        return [program("postgres", "postgresql"), "-D", "data", *(f"--{setting}" for setting in settings)]
+
+    def ready(self):
+        return (
+            subprocess.run([program("pg_isready", "postgresql"), "-q", "-d", self.admin_url]).returncode == 0
+        )
+
+    def __enter__(self):
+        super().__enter__()
+        # A superuser, to show that the agent itself keeps queries from writing.
+        self.execute(f"CREATE ROLE reader SUPERUSER LOGIN PASSWORD '{self.password}'")
+        return self
+
+    @property
+    def admin_url(self):
+        return f"postgresql://admin@127.0.0.1:{self.port}/postgres"
+
+    def keys(self, scheme="postgresql"):
+        url = f"{scheme}://127.0.0.1:{self.port}/postgres"
+        return {"type": "sql", "url": url, "username": "reader", "password": self.password}
+
+    def psql(self, *arguments, zone="UTC"):
+        options = f"-c timezone={zone} -c datestyle=ISO -c extra_float_digits=1 -c bytea_output=hex"
+        command = [
+            program("psql", "postgresql"),
+            "-XqAt",
+            "-v",
+            "ON_ERROR_STOP=1",
+            self.admin_url,
+            *arguments,
+        ]
+        env = os.environ | {"PGOPTIONS": options, "PGCLIENTENCODING": "UTF8"}
+        return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
+
+    def execute(self, sql):
+        return self.psql("-c", sql).decode().strip()
+
+    def running(self, text):
+        return int(
+            self.execute(
+                f"SELECT count(*) - 1 FROM pg_stat_activity WHERE state = 'active' AND query LIKE '%{text}%'"
+            )
+        )
+
+
+class Mariadb(Server):
+    password = "p@ss/wörd 9"
+
+    def set_up(self):
+        options = ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=16M"]
+        self.run(
+            program("mariadb-install-db", "mariadb-server"),
+            *options,
+            "--auth-root-authentication-method=normal",
+        )
+        listen = [f"--port={self.port}", "--bind-address=127.0.0.1", f"--socket={self.folder}/socket"]
+        odd = ["--default-time-zone=+05:45", "--innodb-flush-log-at-trx-commit=0", "--skip-name-resolve"]
+        return [program("mariadbd", "mariadb-server"), *options, *listen, *odd]
+
+    def __enter__(self):
+        super().__enter__()
+        self.execute(f"GRANT ALL ON *.* TO reader@'127.0.0.1' IDENTIFIED BY '{self.password}'")
+        return self
+
+    def keys(self, scheme="mysql"):
+        url = f"{scheme}://127.0.0.1:{self.port}/test"
+        return {"type": "sql", "url": url, "username": "reader", "password": self.password}
+
+    def load_zone(self, name):
+        command = [program("mariadb-tzinfo-to-sql", "mariadb-server"), f"/usr/share/zoneinfo/{name}", name]
+        if not self.execute(f"SELECT 1 FROM mysql.time_zone_name WHERE name = '{name}'"):
+            self.execute(
+                "USE mysql; " + subprocess.run(command, check=True, capture_output=True, text=True).stdout
+            )
+
+    @property
+    def client(self):
+        options = ["--no-defaults", f"--socket={self.folder}/socket", "--default-character-set=utf8mb4"]
+        return [program("mariadb", "mariadb-server"), *options, "-uroot", "--batch", "test"]
+
+    def execute(self, sql):
+        sql = f"SET time_zone = '+00:00'; {sql}"
+        return subprocess.run(
+            [*self.client, "-N"], input=sql, text=True, check=True, stdout=subprocess.PIPE
+        ).stdout.strip()
+
+    def running(self, text):
+        return int(
+            self.execute(
+                f"SELECT count(*) - 1 FROM information_schema.processlist WHERE info LIKE '%{text}%'"
+            )
+        )
+
+
+class Configured(Server):
+    """A server that takes one file, where {port} and {folder} are filled in, and any others beside it."""
+
+    def __init__(self, command, configuration, files=None):
+        self._command = [program(command[0], command[0]), *command[1:]]
+        super().__init__()
+        self._files = {
+            "conf": configuration.replace("{port}", str(self.port)).replace("{folder}", str(self.folder))
+        }
+        self._files |= files or {}
+
+    def set_up(self):
+        for name, text in self._files.items():
+            (self.folder / name).write_text(text)
+        return [*self._command, str(self.folder / "conf")]
