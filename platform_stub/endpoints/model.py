@@ -3,7 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from platform_stub.documents import Document, without_blanks
 from platform_stub.endpoints.action import Action
@@ -49,10 +49,9 @@ class Endpoint:
         return TYPES[self.type].runs if self.on_cloud else "query"
 
     @property
-    def check_interval(self) -> timedelta | None:
-        """None when no checks run."""
-        is_checked = self.status == ONLINE and self.monitored_frequency
-        return parse_span(self.monitored_frequency) if is_checked else None
+    def next_check(self) -> datetime | None:
+        """For a monitored endpoint. None means at once."""
+        return self.checked_at + parse_span(self.monitored_frequency) if self.checked_at else None
 
     @property
     def actual_status(self) -> str:

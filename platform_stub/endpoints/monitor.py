@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Hashable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
@@ -54,22 +55,22 @@ class Monitor:
     def jobs(self) -> dict[Hashable, Job]:
         """A watcher for each monitored endpoint. A change makes a new revision, and so a new watcher."""
         return {
-            (endpoint.id, endpoint.revision): partial(self._watch, endpoint.id)
+            (endpoint.id, endpoint.revision): partial(self._watch, endpoint.id, endpoint.revision)
             for endpoint in self._endpoints.all()
-            if endpoint.check_interval
+            if endpoint.status == ONLINE and endpoint.monitored_frequency
         }
 
-    async def _watch(self, endpoint_id: int) -> None:
-        try:
-            while interval := (endpoint := self._endpoints.by_id(endpoint_id)).check_interval:
-                if endpoint.checked_at and not endpoint.check_request_id:
-                    await self._sleep_until(endpoint.checked_at + interval)
-                if endpoint.on_cloud:
+    async def _watch(self, endpoint_id: int, revision: int) -> None:
+        with suppress(NotFound):  # deleted meanwhile
+            # Read again after each sleep: a change can come just before this watcher is cancelled.
+            while (endpoint := self._endpoints.by_id(endpoint_id)).revision == revision:
+                due = endpoint.next_check
+                if due and due > self._clock() and not endpoint.check_request_id:
+                    await self._sleep_until(due)
+                elif endpoint.on_cloud:
                     await self._record(endpoint, self._cloud.test(endpoint))
                 else:
                     await self._check_through_connector(endpoint)
-        except NotFound:
-            return  # deleted meanwhile
 
     async def _sleep_until(self, due: datetime) -> None:
         await self._changed.until(lambda: self._clock() >= due, due - self._clock(), self._clock)
