@@ -31,6 +31,7 @@ class Hold:
 
     reason: str
     until: float | None = None
+    on_delivery: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,9 +91,10 @@ class Gate:
 
     def _delivery_hold(self, job: Job, query: Query) -> Hold | None:
         if query.incremental and self._journal.outbox.any_unsent(job.query):
-            return Hold("the platform hasn't acknowledged the last increment yet.")
+            return Hold("the platform hasn't acknowledged the last increment yet.", on_delivery=True)
         unsent = self._journal.outbox.unsent_bytes().get(self.handler(query), 0)
         # Unsent results may be waiting for a job that was cut short, which must then be let through.
         if unsent > self._config.agent.spool_limit and not self._journal.outbox.waits_for_a_retry(job.query):
-            return Hold(f"handler {self.handler(query)} has {format_size(unsent)} unsent, over spool_limit.")
+            reason = f"handler {self.handler(query)} has {format_size(unsent)} unsent, over spool_limit."
+            return Hold(reason, on_delivery=True)
         return None

@@ -8,7 +8,7 @@ import logging
 import threading
 from collections.abc import Callable
 
-from connector.agent.pacing import Backoff
+from connector.agent.pacing import Backoff, RateLimit
 from connector.core.errors import ConnectorError
 from connector.core.jobs import BUILT_IN_QUERIES
 from connector.core.times import Clock
@@ -49,7 +49,15 @@ class ResultDelivery:
         self._lock = threading.Lock()
         self._sending: dict[str, float] = {}  # when each query's present batch began
         self._trouble: dict[str, Backoff] = {}
+        # A sender that keeps pace with a backlog would commit after every file, so it falls behind a little.
+        self._catching_up = RateLimit(4, 0.1, clock)
+        self._caught_up = False
         self.sender_ended: Callable[[], None] = lambda: None
+
+    @property
+    def sending(self) -> bool:
+        """While it is, new results are found without a call to `step`."""
+        return bool(self._sending)
 
     def step(self) -> float:
         """Starts a sender if one is needed, and returns the seconds until one may be."""
@@ -92,6 +100,7 @@ class ResultDelivery:
             next_turn = min((ready[other] for other in free if ready[other] > ready[query]), default=None)
             if batch := self._journal.outbox.next_files(query, _FILES_IN_A_COMMIT, next_turn):
                 self._sending[query] = now
+                self._caught_up = len(free) == 1 and len(batch) < _FILES_IN_A_COMMIT
             return batch
 
     def _work(self, batch: list[Unsent]) -> None:
@@ -126,6 +135,8 @@ class ResultDelivery:
                 del self._sending[query]
             return
         (self._health.succeeded if sent else self._health.forget)(sending_subject(query))
+        if self._caught_up and len(sent) == len(batch):
+            self._catching_up.start()
         with self._lock:
             self._trouble.pop(query, None)
             del self._sending[query]

@@ -47,6 +47,10 @@ class Dispatcher:
     def busy(self) -> bool:
         return bool(self._claiming or self.runs or self._ended)
 
+    @property
+    def waits_for_delivery(self) -> bool:
+        return any(hold.on_delivery for hold in self.holds.values())
+
     def step(self) -> float:
         """Returns the seconds until it has something to do, unless a worker or a bell comes first."""
         for token, ending in self._workers.collect():

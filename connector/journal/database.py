@@ -25,6 +25,7 @@ class Bells:
     """Rung after a commit that gives a stage something to do."""
 
     jobs: Callable[[], None] = lambda: None
+    delivered: Callable[[], None] = lambda: None
     files: Callable[[], None] = lambda: None
     statuses: Callable[[], None] = lambda: None
 

@@ -165,9 +165,9 @@ class Jobs:
             self.end_attempt(job, message or outcome)
         if state == "delivering":
             self._marks.settle(job, keep=outcome == Status.SUCCESS)
-        else:
-            self._db.ring(self._db.bells.files)  # later results may have been waiting for this job
-        self._db.ring(self._db.bells.jobs)
+            self._db.ring(self._db.bells.delivered)
+        else:  # later results may have been waiting for this job
+            self._db.ring(self._db.bells.jobs, self._db.bells.files)
         return True
 
     def prune(

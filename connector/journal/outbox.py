@@ -101,14 +101,14 @@ class Outbox:
                 last = not self._db.value("SELECT 1 FROM files WHERE job = ?", sent.job)
                 if last and self._jobs.conclude(sent.job, "delivering", Status.SUCCESS):
                     completed.append(sent)
-            self._db.ring(self._db.bells.jobs)
+            self._db.ring(self._db.bells.delivered)
         return completed
 
     def refuse(self, unsent: Unsent, cause: str) -> None:
         with self._db.transaction():
             self._db.rows("UPDATE files SET refusal = ? WHERE number = ?", one_line(cause), unsent.number)
             self._jobs.fail(unsent.job, "delivering", cause)
-            self._db.ring(self._db.bells.jobs)
+            self._db.ring(self._db.bells.delivered)
 
     def retry(self, job_id: str) -> list[str]:
         """Queues a job's refused files again, and returns their names. Its final status stays."""

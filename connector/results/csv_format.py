@@ -32,7 +32,7 @@ def _text_fields(values: Sequence[str | None], has_null: bool) -> Iterable[str]:
 def _fields(values: Sequence[Any]) -> Iterable[str]:
     types = set(map(type, values))
     if types == {int}:
-        return map(str, values)
+        return map(repr, values)
     if types == {float}:
         # Python and PostgreSQL agree on every finite float that isn't whole or huge.
         return [

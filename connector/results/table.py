@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-BATCH_ROWS = 1000
+BATCH_ROWS = 256
 BATCH_BYTES = 256 * 1024
 
 Batch = Sequence[Sequence[Any]]

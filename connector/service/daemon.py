@@ -39,7 +39,14 @@ class Daemon:
         self._statuses = Loop("statuses", stages.statuses.step, health, 600)
         self._schedules = Loop("schedules", stages.scheduler.step, health, 120)
         self._housework = Loop("chores", self._chores.step, health, 300)
-        stages.journal.listen(Bells(self._dispatch.wake, self._results.wake, self._statuses.wake))
+        # Under a backlog, needless wake-ups would add several journal reads to every job.
+        bells = Bells(
+            jobs=self._dispatch.wake,
+            delivered=lambda: self._dispatch.wake() if stages.dispatcher.waits_for_delivery else None,
+            files=lambda: None if stages.results.sending else self._results.wake(),
+            statuses=self._statuses.wake,
+        )
+        stages.journal.listen(bells)
         stages.results.sender_ended = self._results.wake
 
     def _begin(self) -> None:

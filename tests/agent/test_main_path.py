@@ -8,6 +8,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
+from connector.results.table import BATCH_ROWS
 from tests.support.servers import eventually
 from tests.support.site import COUNT_TO, ENDLESS, parse_csv
 from tests.support.web import issue
@@ -111,7 +112,7 @@ def test_the_platform_can_name_only_what_is_offered(site, stub):
 def test_results_of_every_size_agree_with_their_row_count(site, stub):
     site.query("count", COUNT_TO, param__n="integer")
     site.start()
-    for rows in (0, 1, 1000, 2001, 20_000):
+    for rows in (0, 1, BATCH_ROWS, 2 * BATCH_ROWS + 1, 20_000):
         request = stub.wait(stub.request("count", f"n={rows}"))
         assert request.row_count == rows
         assert stub.result(request.id).decode() == "i\n" + "".join(f"{i + 1}\n" for i in range(rows))
