@@ -4,6 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from datetime import timedelta
 
+from connector.core.errors import suggestion
 from platform_stub.auth.users import User
 from platform_stub.documents import Document, Fields, without_blanks
 from platform_stub.endpoints.action import ACTION_KEYS, Action
@@ -68,7 +69,12 @@ class ApiEndpoints:
         raise NotFound(f"There is no API endpoint {name!r}.")
 
     def usable_by(self, name: str, user: User) -> ApiEndpoint:
-        if not self._allows(api := self.get(name), user):
+        try:
+            api = self.get(name)
+        except NotFound as error:
+            hint = suggestion(name, [other.name for other in self.visible_to(user)])
+            raise NotFound(f"{error}{hint}") from None
+        if not self._allows(api, user):
             raise Forbidden(f"{user.name} has no access to {api.name}.")
         return api
 

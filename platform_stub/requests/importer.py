@@ -133,6 +133,8 @@ class StatusImporter:
 
 
 def _read(file: StoredFile) -> list[list[str]]:
+    # One row's list of result files can fill most of the file. The limit is the process's, so it only rises.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_STATUS_FILE))
     with file.path.open(encoding="utf-8-sig", newline="") as text:
         reader = csv.DictReader(text, restval="")
         if not {"RequestId", "Status"} <= set(reader.fieldnames or ()):

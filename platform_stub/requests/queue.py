@@ -104,7 +104,10 @@ class RequestQueue:
             taken = {epoch_milliseconds(time) for _, _, time in self.changes(request_id)}
             time = in_utc(at or request.execution_time)
             while epoch_milliseconds(time) in taken:  # the V2 dialect can't tell finer times apart
-                time += MILLISECOND
+                try:
+                    time += MILLISECOND
+                except OverflowError:
+                    raise Invalid("No later time is left. Give the request an earlier one.") from None
             self._database.change(
                 "UPDATE requests SET query = ?, parameters = ?, execution_time = ?, status = 'Queued',"
                 " message = '', result_file = '', row_count = NULL WHERE id = ?",

@@ -12,6 +12,13 @@ from platform_stub.errors import Invalid, about
 _FORMS = "cron like `0 2 * * *`, `every 15m`, `once 2026-03-04 09:30` or `after TASK`"
 
 
+def checked_due(time: datetime, key: str = "") -> datetime:
+    """At the ends of the calendar a time can't be shown in every zone."""
+    if not 1900 <= time.year <= 2999:
+        raise Invalid("expected a year from 1900 to 2999", key)
+    return time
+
+
 @dataclass(frozen=True)
 class TaskSchedule:
     repeating: Schedule | None = None
@@ -28,7 +35,7 @@ class TaskSchedule:
                 case "after" if rest:
                     return cls(after=rest)
                 case "once":
-                    return cls(once=in_utc(with_decimals(*split_timestamp(rest)), zone))
+                    return cls(once=checked_due(in_utc(with_decimals(*split_timestamp(rest)), zone)))
                 case first if first == "every" or len(text.split()) == 5:
                     return cls(repeating=Schedule.parse(text, zone))
             raise Invalid(f"expected {_FORMS}; leave it empty to run only by hand")

@@ -12,6 +12,7 @@ from platform_stub.storage.database import Database
 from platform_stub.tasks.mail import Mailbox
 from platform_stub.tasks.model import Task
 from platform_stub.tasks.runs import Ending, Iteration, Run, Runs
+from platform_stub.tasks.schedule import checked_due
 from platform_stub.tasks.store import Tasks
 from platform_stub.times import Clock, stamp
 
@@ -50,7 +51,7 @@ class Scheduler:
         """It starts now, whatever its Due Date."""
         now = self._clock()
         with self._database.transaction():
-            run_id = self._runs.add(task, due or now, "hand")
+            run_id = self._runs.add(task, checked_due(due or now, "due"), "hand")
             self._start_ready_runs(now)
             return self._runs.get(run_id)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 
+from connector.core.errors import suggestion
 from connector.core.times import parse_zone
 from platform_stub.api_endpoints.store import ApiEndpoint, ApiEndpoints
 from platform_stub.auth.users import User, Users
@@ -57,12 +58,15 @@ class Tasks:
 
     def get(self, name: str, user: User | None = None) -> Task:
         """With a user, other people's tasks are not found."""
-        return _only(self._where("tasks.name = ?", name), user, f"There is no task {name!r}.")
+        if task := _first_visible(self._where("tasks.name = ?", name), user):
+            return task
+        hint = suggestion(name, [task.name for task in (self.visible_to(user) if user else self.all())])
+        raise NotFound(f"There is no task {name!r}.{hint}")
 
     def by_id(self, task_id: int, user: User | None = None) -> Task:
-        return _only(
-            self._where("tasks.id = ?", task_id), user, "That task doesn't exist, or no longer does."
-        )
+        if task := _first_visible(self._where("tasks.id = ?", task_id), user):
+            return task
+        raise NotFound("That task doesn't exist, or no longer does.")
 
     def due(self, now: datetime) -> list[Task]:
         return self._where("next_due <= ?", stamp(now))
@@ -219,10 +223,8 @@ class Tasks:
         )
 
 
-def _only(tasks: list[Task], user: User | None, otherwise: str) -> Task:
-    if tasks and (user is None or tasks[0].is_visible_to(user)):
-        return tasks[0]
-    raise NotFound(otherwise)
+def _first_visible(tasks: list[Task], user: User | None) -> Task | None:
+    return next((task for task in tasks if user is None or task.is_visible_to(user)), None)
 
 
 def _iterations(fields: Fields) -> list[Document]:
@@ -237,12 +239,12 @@ def _iterations(fields: Fields) -> list[Document]:
     return [{name: _storable(value) for name, value in row.items() if value is not None} for row in rows]
 
 
-def _storable(value: object) -> object:
+def _storable(value: object, in_list: bool = False) -> object:
     """TOML's dates and numbers as text that JSON holds exactly, and that reads back as the same value."""
-    if isinstance(value, list):
-        return [_storable(item) for item in value]
-    if isinstance(value, Mapping):
-        raise Invalid("a value can't be a table", "iterations")
+    if isinstance(value, list) and not in_list:
+        return [_storable(item, in_list=True) for item in value]
+    if isinstance(value, Mapping | list):
+        raise Invalid("a value can't be a table, or a list of lists", "iterations")
     if isinstance(value, date | time):
         return value.isoformat()
     return str(value) if isinstance(value, Decimal | float) else value

@@ -95,3 +95,10 @@ def test_no_body_breaks_a_handler(world):
                 method, world.stub.address.console_url + path, data=body, headers=headers
             )
             assert re.match("[24]", str(reply.status_code)), (path, body, reply.text)
+
+
+def test_an_edit_at_the_end_of_the_calendar_is_refused(world):
+    last = {"QueryName": "a", "ExecutionDateTime": "9999-12-31T23:59:59.9999Z"}
+    world.call("POST", "/odata/ConnectorRequests", json=last)
+    world.call("PATCH", "/odata/ConnectorRequests(1)", status=400, json={"QueryName": "b"})
+    assert world.stub.get(1).query == "a"

@@ -160,3 +160,11 @@ def test_names_are_unique_in_a_folder_and_a_moved_endpoint_keeps_its_users(world
         world.call("DELETE", f"/api/api-endpoints/{name}")
     world.call("DELETE", "/api/endpoints/sites/south/plant")
     assert [endpoint.path for endpoint in endpoints.all()] == [PLANT]
+
+
+@pytest.mark.parametrize("login", ["reader:/hunter2", "reader@site:hunter2"])
+def test_no_spelling_of_a_password_stays_in_a_url(world, login):
+    endpoint = {"name": "db", "type": "Database", "connection": {"url": f"postgresql://{login}@127.0.0.1/db"}}
+    refused = world.call("POST", "/api/endpoints", status=400, json=endpoint).text
+    assert "its own key" in refused
+    assert "hunter2" not in refused + world.call("GET", "/api/scenario").text

@@ -91,3 +91,9 @@ def test_only_an_ended_request_can_be_deleted_and_its_id_never_returns(stub, wir
     wire.report(request, "Rejected")
     stub.platform.queue.delete(request)
     assert stub.request("b") == request + 1
+
+
+def test_a_row_may_name_thousands_of_result_files(stub, wire):
+    request, names = stub.request("folder"), [f"{number:060}.csv" for number in range(3000)]
+    wire.report(request, "Success", file=" ".join(names))
+    assert stub.get(request).result_files == names

@@ -151,6 +151,8 @@ def test_logins_and_who_sees_what(world):
         ({"iterations": []}, "is missing"),
         ({"schedule": "nightly"}, "schedule: expected cron"),
         ({"schedule": "61 * * * *"}, "schedule: "),
+        ({"schedule": "once 9999-12-31 23:59Z", "timezone": "Asia/Tokyo"}, "schedule: expected a year"),
+        ({"iterations": [{"item": json.loads("[" * 600 + "]" * 600)}]}, "a list of lists"),
         ({"timezone": "London"}, "timezone: "),
         ({"error_email": "a@example.com\nBcc: b@example.com"}, "error_email: "),
         ({"statement": "SELECT 1"}, "statement: "),
@@ -240,3 +242,17 @@ def test_an_smtp_password_travels_only_over_verified_tls(stub, monkeypatch):
     finally:
         server.stop()
     assert (logins, len(inbox)) == ([b"secret"], 1)
+
+
+def test_a_due_date_that_some_zone_cannot_show_is_refused(world):
+    world.task(**world.platform.tasks.get("nightly").document() | {"timezone": "America/Lima"})
+    world.platform.endpoints.set_status(PLANT, "Offline")
+    refused = run(world.stub.data, "task", "run", "nightly", "--due", "0001-01-01", code=1)
+    assert "due: expected a year" in refused.stderr
+    assert world.runs("nightly") == []
+
+
+def test_a_mistyped_name_suggests_only_what_the_user_may_see(world):
+    for method, path, meant in (("POST", "tasks/nightl/runs", "nightly"), ("GET", "data/prices", "price")):
+        assert f"Did you mean {meant}?" in world.call(method, f"/api/{path}", "ann", 404).text
+        assert "Did you mean" not in world.call(method, f"/api/{path}", "eve", 404).text

@@ -28,7 +28,7 @@ from platform_stub.endpoints.types.base import (
 )
 from platform_stub.errors import Invalid, SourceFailed
 
-_PASSWORD_IN_URL = re.compile(r"://[^/@]*:[^/].*@|(password|pwd)(=|%3D)", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^/]*:.*@|(password|pwd)(=|%3D)", re.IGNORECASE)
 _DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
 _EMPTY_LIST = {"in": "IN (NULL)", "not in": "IS NOT NULL"}
 
