@@ -57,7 +57,9 @@ class Datasets:
         self._database = database
         self._folder = folder
         self._clock = clock
-        self._changed = changed
+        # Its own signal, since a run can publish thousands and only the sweep cares.
+        self._sweep_needed = Signal()
+        changed.lead(self._sweep_needed)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -86,28 +88,31 @@ class Datasets:
                 draft.replace(path)
         except sqlite3.IntegrityError:
             raise Conflict("What this data was for has been deleted meanwhile.") from None
-        self._changed.fire()
+        self._sweep_needed.fire()
         return Dataset(path, row_count, now)
 
     def find(self, slot: Slot) -> Dataset | None:
         """Open its file before the next `await`, since a sweep may then remove it."""
+        now = self._clock()
         row = self._database.row(
             "SELECT * FROM datasets WHERE key = ? AND (expires_at IS NULL OR expires_at > ?)",
             slot.key,
-            stamp(self._clock()),
+            stamp(now),
         )
-        if row is None:
+        if row is None or not (path := self._folder.datasets / row["file"]).exists():
             return None
-        path = self._folder.datasets / row["file"]
-        return Dataset(path, row["row_count"], datetime.fromisoformat(row["created_at"]))
+        created_at = datetime.fromisoformat(row["created_at"])
+        if slot.lifetime is not None and created_at + slot.lifetime <= now:  # shortened since
+            return None
+        return Dataset(path, row["row_count"], created_at)
 
     async def sweep_now_and_then(self) -> None:
         """Removes the files of datasets that have expired, been replaced, or lost an owner."""
         while True:
-            seen = self._changed.version
+            seen = self._sweep_needed.version
             self._sweep()
             await asyncio.sleep(1)  # a run can publish thousands, and each sweep lists them all
-            await self._changed.wait(seen, timeout=3600)
+            await self._sweep_needed.wait(seen, timeout=3600)
 
     def _sweep(self) -> None:
         with self._database.transaction():
@@ -115,4 +120,4 @@ class Datasets:
             wanted = {row["file"] for row in self._database.rows("SELECT file FROM datasets")}
             unwanted = [path for path in self._folder.datasets.iterdir() if path.name not in wanted]
         for path in unwanted:
-            path.unlink()
+            path.unlink(missing_ok=True)

@@ -1,19 +1,20 @@
 """CSV files of any size: joined under one header, previewed, and turned into JSON, all in flat memory."""
 
+import codecs
 import gzip
 import json
 import re
-import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO, cast
 
+from connector.support.files import sync
 from platform_stub.errors import SourceFailed
 
 MAX_RECORD = 64 * 1024 * 1024
-_CHUNK = 1 << 20
+_CHUNK = 256 * 1024
 # JSON is made on the event loop, so a piece must be small enough not to hold up a connector's poll.
 _JSON_PIECE = 16 * 1024
 _FIELD = re.compile(r',(?:"((?:[^"]++|"")*+)"|([^,]*))')
@@ -38,6 +39,7 @@ def join(parts: Iterable[tuple[str, Path]], target: Path) -> None:
                 with open_table(path) as part:
                     if not (header := next(_records(part), b"").removeprefix(b"\xef\xbb\xbf")):
                         continue
+                    header.decode()
                     if columns is None:
                         columns = _fields(header)
                         joined.write(header)
@@ -45,12 +47,15 @@ def join(parts: Iterable[tuple[str, Path]], target: Path) -> None:
                         raise SourceFailed(
                             f"{label} has the columns {_listed(_fields(header))}, not {_listed(columns)}."
                         )
-                    shutil.copyfileobj(part, joined, _CHUNK)
+                    _copy_text(part, joined)
+            except UnicodeDecodeError:
+                raise SourceFailed(f"{label} is not UTF-8 text.") from None
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise SourceFailed(f"{label} is not a whole gzip file: {error}") from None
             joined.seek(-1, 1)
             if joined.read(1) != b"\n":
                 joined.write(b"\n")
+    sync(target)  # or a power cut could leave half of it, to be served as the whole
 
 
 def preview(path: Path, rows: int) -> list[Row]:
@@ -63,7 +68,7 @@ def preview(path: Path, rows: int) -> list[Row]:
 
 
 def csv_pieces(file: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: file.read(_CHUNK // 4), b"")
+    return iter(lambda: file.read(_CHUNK), b"")
 
 
 def json_pieces(file: IO[bytes]) -> Iterator[bytes]:
@@ -76,6 +81,15 @@ def json_pieces(file: IO[bytes]) -> Iterator[bytes]:
         yield (opening + json.dumps(objects, ensure_ascii=False)[1:-1]).encode()
         opening = ",\n"
     yield b"[]\n" if opening == "[" else b"]\n"
+
+
+def _copy_text(source: IO[bytes], target: IO[bytes]) -> None:
+    """The data is served as UTF-8, and a connector's folder can hold files in any encoding."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for piece in csv_pieces(source):
+        decoder.decode(piece)
+        target.write(piece)
+    decoder.decode(b"", final=True)
 
 
 def _records(file: IO[bytes]) -> Iterator[bytes]:

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from connector.support.files import atomic_file
 from platform_stub.storage.folder import DataFolder, write_private
 
 _AUTHORITY = "Platform stub authority"
@@ -57,7 +58,8 @@ def _authority_key(folder: DataFolder) -> Key:
     assert isinstance(key, Key)
     if not folder.ca_file.exists():
         certificate = _draft(_AUTHORITY, key, _AUTHORITY, key, days=3650).sign(key, hashes.SHA256())
-        folder.ca_file.write_bytes(certificate.public_bytes(_PEM))
+        with atomic_file(folder.ca_file) as file:
+            file.write(certificate.public_bytes(_PEM))
     return key
 
 

@@ -29,6 +29,11 @@ class StoredFile:
     received_at: float
     times_sent: int
 
+    @property
+    def is_whole(self) -> bool:
+        """Uploads aren't synced, so a power cut can take a file and leave its record."""
+        return self.path.exists() and self.path.stat().st_size == self.size
+
 
 class Upload:
     """A file on its way in. Nothing refers to it until it is whole and has been stored."""
@@ -84,12 +89,9 @@ class FileStore:
             if row is None:
                 raise Conflict(f"{handler}/{name} is already stored, with other content.")
             stored = self._stored(row)
-            if stored.times_sent == 1:
-                try:
-                    upload.path.replace(stored.path)
-                except FileNotFoundError:
-                    stored.path.parent.mkdir(parents=True)
-                    upload.path.replace(stored.path)
+            if stored.times_sent == 1 or not stored.is_whole:
+                stored.path.parent.mkdir(parents=True, exist_ok=True)
+                upload.path.replace(stored.path)
             return stored
 
     def all(self, handler: str | None = None) -> list[StoredFile]:
@@ -103,7 +105,9 @@ class FileStore:
         if name in request.result_files:
             for row in self._database.rows("SELECT * FROM files WHERE name = ?", name):
                 if request.connector in json.loads(row["senders"]):
-                    return self._stored(row)
+                    if not (stored := self._stored(row)).is_whole:
+                        raise NotFound(f"{name} is no longer whole on disk. Re-queue request {request.id}.")
+                    return stored
         raise NotFound(f"{request.connector} has sent no file {name} for request {request.id}.")
 
     def _stored(self, row: sqlite3.Row) -> StoredFile:

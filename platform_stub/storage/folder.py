@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from connector.support.files import sync
 from platform_stub.errors import Conflict, StubError
 
 
@@ -16,6 +17,7 @@ def write_private(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.touch(mode=0o600)
     draft.write_bytes(content)
+    sync(draft)
     draft.replace(path)
 
 

@@ -114,7 +114,13 @@ def test_a_snapshot_joins_in_iteration_order_and_never_runs_on_a_call(world):
 
 
 @pytest.mark.parametrize(
-    ("second", "cause"), [(None, "no such table"), (b"m\n4\n", "has the columns m, not n")]
+    ("second", "cause"),
+    [
+        (None, "no such table"),
+        (b"m\n4\n", "has the columns m, not n"),
+        ("n\nZürich\n".encode("cp1252"), "not UTF-8"),
+        ("n\n4\n".encode("utf-16"), "not UTF-8"),
+    ],
 )
 def test_a_failed_iteration_leaves_the_old_snapshot(world, second, cause):
     world.fill_snapshot(b"n\n1\n", b"n\n2\n")
@@ -165,3 +171,40 @@ def test_only_an_import_can_write(world):
 def test_json_gives_back_exactly_what_the_csv_holds(rows):
     pieces = tables.json_pieces(io.BytesIO(csv_lines([("a", "a"), *rows])))
     assert json.loads(b"".join(pieces)) == [{"a": left, "a_": right} for left, right in rows]
+
+
+def test_a_shorter_cache_lifetime_reaches_the_entries_there_are(world, clock):
+    world.data("price", **GAS)
+    world.sql("UPDATE prices SET price = 20")
+    apis = world.platform.api_endpoints
+    apis.save(apis.get("price").document() | {"cache_for": "10m"})
+    assert world.data("price", **GAS) == "price\n10\n"
+    clock.advance(minutes=10)
+    assert world.data("price", **GAS) == "price\n20\n"
+
+
+def test_a_cache_entry_whose_file_has_gone_is_made_again(world):
+    world.data("price", **GAS)
+    [entry] = world.platform.folder.datasets.iterdir()
+    entry.unlink()
+    assert world.data("price", **GAS) == "price\n10\n"
+
+
+def test_a_result_that_was_cut_short_on_disk_never_feeds_a_snapshot(world):
+    started = world.stub.run_task("nightly")
+    first, second = world.requests_of(started)
+    world.wire.succeed(second, b"n\n2\n3\n")
+    world.stub.files("results")[0].path.write_bytes(b"n\n2\n")
+    world.wire.succeed(first, b"n\n1\n")
+    assert "no longer whole" in world.stub.wait_for_run(started).message
+    world.data("positions", status=404)
+
+
+def test_an_import_reads_numbers_and_empty_lists_as_a_query_does(world):
+    world.sql("CREATE TABLE loose (amount)")
+    statement = "INSERT INTO loose SELECT :n WHERE NULL NOT IN (:skip) AND NOT 'a' IN (:skip)"
+    api = {"name": "loose", "kind": "import", "endpoint": "/local", "statement": statement}
+    world.platform.api_endpoints.save(api | {"parameters": {"n": "decimal", "skip": "list of text"}})
+    rows = [{"n": amount, "skip": []} for amount in ("1.25", "7", "0.12345678901234567891")]
+    world.call("POST", "/api/data/loose", json={"rows": rows})
+    assert world.sql("SELECT * FROM loose") == [(1.25,), (7,), ("0.12345678901234567891",)]

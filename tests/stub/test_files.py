@@ -66,3 +66,11 @@ def test_naming_another_connectors_file_does_not_reach_it(stub, wire, tmp_path):
     wire.report(request, "Success", file="theirs.csv")
     with pytest.raises(NotFound):
         stub.result(request)
+
+
+def test_a_file_that_was_lost_is_restored_when_it_is_sent_again(stub, wire):
+    wire.upload("results/a.csv", b"n\n1\n")
+    [file] = stub.files()
+    file.path.write_bytes(b"")
+    assert wire.upload("results/a.csv", b"n\n1\n").status_code == 200
+    assert file.path.read_bytes() == b"n\n1\n"

@@ -36,6 +36,12 @@ name = "sleep"
 endpoint = "/pg"
 statement = "SELECT pg_sleep(600)"
 """
+HANG_UP_AT_COMMIT = """
+CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NULL; END';
+CREATE CONSTRAINT TRIGGER hang_up AFTER INSERT ON trades INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION hang_up();
+"""
 
 
 @pytest.fixture
@@ -61,6 +67,10 @@ def test_import_read_and_cancel(world, server):
     assert "Iteration 2 failed" in refused.text
     output = world.call("GET", f"/api/runs/{world.run('copy').id}/output/1").text
     assert output == "id,at,price,note,tag\n1,2025-03-04 11:00:00+00,0.12345678901234567891,,5% a:b\n"
+
+    server.execute(HANG_UP_AT_COMMIT)
+    lost = world.call("POST", "/api/data/add", status=502, json={"rows": [row | {"id": 3}]})
+    assert "Check whether the batch arrived" in lost.text
 
     def sleepers():
         return int(server.psql("-c", "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))

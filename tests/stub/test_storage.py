@@ -28,6 +28,9 @@ def frozen(tmp_path):
     (tmp_path / "keys/secrets.key").write_bytes(base64.urlsafe_b64encode(bytes(32)))
     with closing(sqlite3.connect(tmp_path / "stub.db")) as database:
         database.executescript((FIXTURES / "format-1.sql").read_text())
+        (tmp_path / "datasets").mkdir()
+        for (name,) in database.execute("SELECT file FROM datasets"):
+            (tmp_path / "datasets" / name).write_text("n\n1\n2\n")
     return tmp_path
 
 

@@ -13,7 +13,8 @@ from connector.core.parameters import as_text
 from connector.sources.registry import open_source
 from connector.sources.sql.address import Address, parse_address
 from connector.sources.sql.compiler import compile_sql
-from connector.sources.sql.statement import Slot, Statement
+from connector.sources.sql.postgresql_rules import EMPTY_LIST
+from connector.sources.sql.statement import Slot, Statement, empty_subquery
 from connector.support.extras import needing
 from connector.support.secrets import SecretUrl
 from platform_stub.endpoints.action import Action
@@ -29,8 +30,11 @@ from platform_stub.endpoints.types.base import (
 from platform_stub.errors import Invalid, SourceFailed
 
 _PASSWORD_IN_URL = re.compile(r"://[^/]*:.*@|(password|pwd)(=|%3D)", re.IGNORECASE)
+_COMMIT = "The commit"
 _DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
-_EMPTY_LIST = {"in": "IN (NULL)", "not in": "IS NOT NULL"}
+_FROM_DUAL = empty_subquery("SELECT NULL FROM DUAL WHERE 1 = 0")
+_EMPTY_LISTS = {"postgresql": EMPTY_LIST, "mysql": _FROM_DUAL, "oracle": _FROM_DUAL}
+_EXACT_DIGITS = 15  # what SQLite keeps of a floating-point number
 
 
 class DatabaseDriver(SourceDriver):
@@ -92,8 +96,12 @@ class DatabaseDriver(SourceDriver):
                     sql, bound = _rendered(statement, values, address.engine)
                     connection.execute(sa.text(sql), bound)
                 before_commit()
-                step = "The commit"
+                step = _COMMIT
         except sa.exc.StatementError as error:
+            if step == _COMMIT and getattr(error, "connection_invalidated", False):
+                raise SourceFailed(
+                    f"The commit got no answer. Check whether the batch arrived: {error.orig}"
+                ) from None
             raise SourceFailed(f"{step} failed, and the batch was rolled back: {error.orig}") from None
 
     def _address(self) -> Address:
@@ -108,12 +116,15 @@ def _rendered(statement: Statement, values: Values, engine: str) -> tuple[str, d
         bound[name] = _for_sqlite(value) if engine == "sqlite" else value
         return f"(:{name})"
 
+    empty_list = _EMPTY_LISTS.get(engine) or empty_subquery("SELECT NULL WHERE 1 = 0")
     # SQLAlchemy would find parameters of its own, inside strings and comments too.
-    return statement.render(values, bind, _EMPTY_LIST, lambda text: text.replace(":", "\\:")), bound
+    return statement.render(values, bind, empty_list, lambda text: text.replace(":", "\\:")), bound
 
 
 def _for_sqlite(value: object) -> object:
     """Spelled as the agent's SQLite source spells parameters, so that a query finds the rows again."""
     if isinstance(value, datetime):
         return value.replace(tzinfo=None).isoformat(" ")
+    if isinstance(value, Decimal) and len(as_text(value).lstrip("-").replace(".", "")) <= _EXACT_DIGITS:
+        return int(value) if value == int(value) else float(value)
     return as_text(value) if isinstance(value, date | Decimal) else value
