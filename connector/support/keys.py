@@ -114,6 +114,8 @@ def _may_be_empty(keys: Mapping[str, Key], name: str) -> bool:
 def _parse(key: Key, text: str, folder: Path | None) -> Any:
     if not key.multiline and re.search(r"[\0-\x1f]", text):
         raise InputError("it holds a tab or another control character. Write a backslash as \\\\.")
+    if key.parse not in (Secret, str) and re.fullmatch(r"""(["']).*\1|“.*”""", text):
+        raise InputError("leave out the quotes. In a properties file they are part of the value.")
     if key.parse is Secret or key.parse is SecretUrl:
         return key.parse(text, folder)
     if folder:

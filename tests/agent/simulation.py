@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from connector.core.times import Clock, Instant
 from connector.net.failures import HttpFailure
@@ -38,6 +39,7 @@ class Revision:
     query: str
     due: float
     status: str = "Queued"
+    replaced_at: float = float("inf")
     reported: list = field(default_factory=list)
 
     @property
@@ -51,6 +53,7 @@ class Platform:
     def __init__(self, settings):
         self.settings, self.rows, self.revisions = settings, {}, []
         self.files, self.lagging, self.mishaps = {}, [], []
+        self._rows_seen = set()
         self.page_size, self.imports_between_pages = 2, 0
 
     def queue(self, request_id, query, due):
@@ -90,13 +93,17 @@ class Platform:
             assert self.files[name] == (handler, body), "a retry changed its bytes"
             return
         self.files[name] = (handler, body)
-        for request_id, _, time, status, message, _, result, _ in (
+        for request_id, _, time, status, message, at, result, _ in (
             parse_csv(body)[1:] if handler == "status" else []
         ):
             (revision,) = [
                 known for known in self.revisions if (str(known.id), known.time) == (request_id, time)
             ]
+            assert datetime.fromisoformat(at).timestamp() <= revision.replaced_at, "an old revision spoke"
+            assert (revision.number, status, at) not in self._rows_seen, "a status came in two files"
+            self._rows_seen.add((revision.number, status, at))
             if status == "Success":
+                assert revision.reported[0][0] == "Accepted", "Accepted was lost"
                 assert self.files.get(result) == ("results", f"n\n{revision.number}\n".encode()), (
                     "Success came first"
                 )

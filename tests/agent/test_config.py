@@ -36,6 +36,11 @@ def test_encodings_and_line_ends_read_alike(desk, form):
     assert desk.cli("query", "q") == 'text,site\n"é€\n",Zoë – café\n'
 
 
+def test_no_break_spaces_are_spaces_outside_strings(desk):
+    desk.query("q", "SELECT\xa0:n\xa0AS\xa0n,\xa0'a\xa0b'\xa0text", param__n="\xa0integer\xa0")
+    assert desk.cli("query", "q", "n=1") == "n,text\n1,a\xa0b\n"
+
+
 def test_separators_spaces_comments_and_letter_case(desk):
     (desk.folder / "queries/Meters.PROPERTIES").write_text(
         "#::::\n! note\n  SOURCE : DB  \nParam.Site\tList  OF Text \nTimeOut=1 Minute\ntimeout = 1 Minute\n"
@@ -69,6 +74,7 @@ def test_separators_spaces_comments_and_letter_case(desk):
         ("platform-odata-credentials", "proxy_username = CORP\\tom", "Write a backslash as"),
         ("platform-odata-credentials", "connector_name = ${env:NOT_SET}", "NOT_SET is not set"),
         ("connector", "shutdown_grace = 30", "shutdown_grace: '30' needs a unit"),
+        ("platform-odata-credentials", 'ca_certificate = "ca.pem"', "leave out the quotes"),
         ("connector", "max_concurrent_jobs = 0", "1 or more"),
         ("connector", "#" * 2**20, "larger than the limit of 1 MiB"),
         ("sources/db", "pasword = hunter2", "Did you mean password?"),

@@ -20,9 +20,10 @@ from tests.agent.simulation import Killed, ManualClock, Platform, Workers
 from tests.support.site import Site
 
 FINAL = ("Success", "Rejected")
-QUERIES = st.sampled_from(["echo", "echo", "pair", "pair", "unknown"])
-OFFSETS = st.sampled_from([-300, -200, -100, 0, 100])
-MISHAPS = st.lists(st.sampled_from(["outage", "lost reply", "kill before the reply", "refusal"]), max_size=2)
+QUERY_NAMES, SECONDS = ["echo", "pair", "pair", "pair", "unknown"], [-300, -200, -100, -1, 100]
+MISHAP_NAMES = ["outage", "lost reply", "kill before the reply", "refusal"]
+QUERIES, OFFSETS = st.sampled_from(QUERY_NAMES), st.sampled_from(SECONDS)
+MISHAPS = st.lists(st.sampled_from(MISHAP_NAMES), max_size=2)
 
 
 @cache
@@ -100,6 +101,11 @@ class Agent(RuleBasedStateMachine):
         self.platform.imports_between_pages, before = imports, self.jobs()
         self.stages.intake.step()
         jobs = self.jobs()
+        for newer in (self.platform.revisions[n] for n in jobs.keys() - before.keys()):
+            for older in self.platform.revisions[: newer.number]:
+                if older.id == newer.id:
+                    older.replaced_at = min(older.replaced_at, self.clock.now())
+        self.clock.sleep(0.25)
         admitted = [
             self.platform.revisions[n].due
             for n in jobs.keys() - before.keys()
@@ -148,6 +154,31 @@ class Agent(RuleBasedStateMachine):
         self.clock.sleep(seconds)
         self.stages.prune()
 
+    @rule(chance=st.randoms(use_true_random=True))
+    def busy_spell(self, chance):
+        """Many steps, weighted so that requests get far. Lone rules seldom carry one to its end."""
+        choice, number = chance.choice, chance.randrange
+        self.queue([(choice(QUERY_NAMES), choice(SECONDS)) for _ in range(number(1, 7))])
+        steps = [
+            (6, lambda: self.poll(number(3))),
+            (
+                6,
+                lambda: (
+                    self.workers.running
+                    and self.end_a_run(number(3), choice([*[None] * 9, *Fault]), number(3))
+                ),
+            ),
+            (6, lambda: self.deliver(chance.sample(MISHAP_NAMES, number(2)), number(2))),
+            (2, lambda: self.import_statuses(number(4), dropped=not number(4))),
+            (2, lambda: self.edit(number(99), choice(QUERY_NAMES), choice(SECONDS))),
+            (2, lambda: self.cancel(number(99))),
+            (1, lambda: self.wait(choice([100, 1000]))),
+            (1, self.restart),
+        ]
+        for _, step in chance.choices(steps, [weight for weight, _ in steps], k=40):
+            step()
+            self.nothing_is_doubled()
+
     @invariant()
     def nothing_is_doubled(self):
         results = self.platform.results()
@@ -190,7 +221,7 @@ class Agent(RuleBasedStateMachine):
 
 
 TestAgent = Agent.TestCase
-TestAgent.settings = settings(max_examples=150, stateful_step_count=40)
+TestAgent.settings = settings(max_examples=150, stateful_step_count=15)
 
 
 def test_an_unanswered_status_is_sent_again_at_doubling_intervals():

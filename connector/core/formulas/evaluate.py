@@ -72,9 +72,13 @@ def _unquote(token: object) -> str:
     return str(token)[1:-1].replace('""', '"')
 
 
+def _variable(token: object) -> str:
+    return " ".join(_unquote(token).split())
+
+
 def _check_names(node: Node) -> None:
     problem = ""
-    if node.data == "variable" and (name := _unquote(node.children[0])).lower() not in map(
+    if node.data == "variable" and (name := _variable(node.children[0])).lower() not in map(
         str.lower, VARIABLES
     ):
         problem = f"there is no variable {quoted(name)}.{suggestion(name, VARIABLES)}"
@@ -117,7 +121,7 @@ class _Run:
             case "constant":
                 return {"true": True, "false": False, "null": None}[parts[0].lower()]
             case "variable":
-                return getattr(self.context, _unquote(parts[0]).lower().replace(" ", "_"))
+                return getattr(self.context, _variable(parts[0]).lower().replace(" ", "_"))
             case "group":
                 return self.value(parts[1])
             case "call":

@@ -38,9 +38,20 @@ def _tokenize(sql: str, engine: str) -> list[Token]:
     return tokens
 
 
+def _with_plain_spaces(sql: str, tokens: list[Token]) -> str:
+    """SQL pasted from a web page has no-break spaces, which databases take for letters."""
+    pieces, end = [], 0
+    for token in tokens:
+        start = max(token.start, end)
+        pieces += [re.sub(r"[^\S\n]", " ", sql[end:start]), sql[start : token.end + 1]]
+        end = max(token.end + 1, start)
+    return "".join(pieces)
+
+
 def compile_sql(sql: str, engine: str, parameters: Collection[Parameter]) -> Statement:
     """The statement ends at its last token, so a trailing `;` or comment can't break a wrapper."""
     tokens = _tokenize(sql, engine)
+    sql = _with_plain_spaces(sql, tokens)
     words = [sql[token.start : token.end + 1].upper() for token in tokens]
     declared = {parameter.name.lower(): parameter for parameter in parameters}
     parts: list[str | Slot] = []
