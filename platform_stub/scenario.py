@@ -18,9 +18,15 @@ MAX_SIZE = 8 * 1024 * 1024
 SECTIONS = ("users", "groups", "endpoints", "api_endpoints", "tasks")
 
 
-def apply(platform: Platform, content: bytes, author: User) -> list[Document]:
-    """Creates and changes what the file names, and deletes nothing. Says what became of each item."""
+def read(platform: Platform, content: bytes) -> Fields:
+    """Parses the file and hashes its passwords. That is slow and changes nothing, so it suits a thread."""
     sections = Fields(_parse(content), SECTIONS)
+    users = [platform.users.hashed_ahead(item) for item in sections.items("users")]
+    return Fields({section: sections.raw(section) for section in SECTIONS} | {"users": users}, SECTIONS)
+
+
+def apply(platform: Platform, sections: Fields, author: User) -> list[Document]:
+    """Creates and changes what the file names, and deletes nothing. Says what became of each item."""
     savers: dict[str, Callable[[object], Any]] = {
         "users": platform.users.save,
         "groups": platform.groups.save,

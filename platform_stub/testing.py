@@ -194,7 +194,8 @@ class Stub:
 
     def apply(self, toml: str) -> None:
         """Loads a scenario, as `platform-stub apply` does."""
-        scenario.apply(self.platform, toml.encode(), self.platform.users.get(ADMIN))
+        sections = scenario.read(self.platform, toml.encode())
+        scenario.apply(self.platform, sections, self.platform.users.get(ADMIN))
 
     def token(self, user: str = ADMIN) -> str:
         """For the JSON API, which is at `address.console_url`."""

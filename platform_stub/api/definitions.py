@@ -3,6 +3,7 @@
 A POST takes the same keys as the scenario file, and creates the item or changes it.
 """
 
+import asyncio
 from typing import Any
 
 from aiohttp import web
@@ -20,7 +21,9 @@ _ENDPOINT = "/api/endpoints/{path:.+}"
 
 @routes.post("/api/scenario")
 async def apply_scenario(request: web.Request) -> web.Response:
-    return json_reply(scenario.apply(request.app[PLATFORM], await request.read(), caller(request)))
+    platform = request.app[PLATFORM]
+    sections = await asyncio.to_thread(scenario.read, platform, await request.read())
+    return json_reply(scenario.apply(platform, sections, caller(request)))
 
 
 @routes.get("/api/scenario")
@@ -33,9 +36,16 @@ async def list_accounts(request: web.Request) -> web.Response:
     return json_reply([account.document() for account in _accounts(request).all()])
 
 
-@routes.post(_ACCOUNTS)
-async def save_account(request: web.Request) -> web.Response:
-    return json_reply(_accounts(request).save(await json_body(request)).document())
+@routes.post("/api/users")
+async def save_user(request: web.Request) -> web.Response:
+    users = request.app[PLATFORM].users
+    document = await asyncio.to_thread(users.hashed_ahead, await json_body(request))
+    return json_reply(users.save(document).document())
+
+
+@routes.post("/api/groups")
+async def save_group(request: web.Request) -> web.Response:
+    return json_reply(request.app[PLATFORM].groups.save(await json_body(request)).document())
 
 
 @routes.delete(f"{_ACCOUNTS}/{{name}}")

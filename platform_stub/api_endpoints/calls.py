@@ -11,6 +11,7 @@ from platform_stub.api_endpoints import tables
 from platform_stub.api_endpoints.datasets import Dataset, Datasets, Slot
 from platform_stub.api_endpoints.store import ApiEndpoint, ApiEndpoints
 from platform_stub.auth.users import User
+from platform_stub.endpoints.action import Action
 from platform_stub.endpoints.cloud import Cloud
 from platform_stub.endpoints.model import ERROR, SET_OFFLINE, Target
 from platform_stub.endpoints.remote import Connectors
@@ -53,12 +54,7 @@ class Calls:
         api = self._apis.usable_by(name, user)
         if api.kind != "import":
             raise Invalid(f"{api.name} is a {api.kind}. Only an import takes rows.")
-        batch = []
-        for number, row in enumerate(rows, 1):
-            with about(f"rows.{number}"):
-                if not isinstance(row, Mapping):
-                    raise Invalid("expected an object with a value for each parameter")
-                batch.append(api.target.action.spell(row))
+        batch = await asyncio.to_thread(_spelled, api.target.action, rows)
         _refuse_if_down(api.target)
         await self._cloud.write(api.target, batch, claim_commit=lambda: None)
         return len(batch)
@@ -108,6 +104,16 @@ def refuse_if_mismatched(target: Target) -> None:
             f"{target.endpoint.path} now runs a {target.endpoint.runs}, not a {target.action.key}. "
             "Change what is run on it."
         )
+
+
+def _spelled(action: Action, rows: Sequence[object]) -> list[str]:
+    batch = []
+    for number, row in enumerate(rows, 1):
+        with about(f"rows.{number}"):
+            if not isinstance(row, Mapping):
+                raise Invalid("expected an object with a value for each parameter")
+            batch.append(action.spell(row))
+    return batch
 
 
 def _refuse_if_down(target: Target) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from platform_stub.documents import Document, Fields, without_blanks
@@ -12,6 +13,7 @@ from platform_stub.storage.database import Database
 
 ADMIN = "admin"
 MIN_PASSWORD = 8
+_KEYS = ("name", "admin", "password")
 _ACCOUNT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.@-]{0,63}")
 
 
@@ -39,6 +41,13 @@ class Group:
         return without_blanks({"name": self.name, "members": self.members})
 
 
+@dataclass(frozen=True)
+class _Hash:
+    """Stands in for a password. No file or request can spell one."""
+
+    text: str = field(repr=False)
+
+
 class Users:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -51,13 +60,21 @@ class Users:
             return _user(row)
         raise NotFound(f"There is no user {name!r}.")
 
+    def hashed_ahead(self, document: object) -> object:
+        """The slow part of `save`, for a thread: hashing takes long enough to hold up connectors."""
+        with suppress(Invalid):  # saving says what is wrong
+            fields = Fields(document, _KEYS)
+            return {key: fields.raw(key) for key in _KEYS} | {"password": self._given_hash(fields)}
+        return document
+
     def save(self, document: object) -> User:
         """A password that is left out stays as it is."""
-        fields = Fields(document, ("name", "admin", "password"))
+        fields = Fields(document, _KEYS)
         name = _account_name(self._database, fields, rival="groups")
         is_built_in = name.lower() == ADMIN
         if is_built_in and fields.raw("admin") is False:
             raise Invalid("the user admin is always an admin", "admin")
+        hashed = self._given_hash(fields)
         with self._database.transaction():
             self._database.change(
                 "INSERT INTO users (name, admin) VALUES (?, ?)"
@@ -65,8 +82,8 @@ class Users:
                 name,
                 fields.flag("admin") or is_built_in,
             )
-            if password := fields.text("password", strip=False):
-                self.set_password(name, password)
+            if hashed:
+                self._set_hash(name, hashed)
         return self.get(name)
 
     def delete(self, name: str) -> None:
@@ -79,16 +96,7 @@ class Users:
             raise Conflict(f"{user.name} is the login of a task. Change or delete the task first.") from None
 
     def set_password(self, name: str, password: str) -> None:
-        """A new password ends the user's sessions."""
-        if len(password) < MIN_PASSWORD:
-            raise Invalid(f"use at least {MIN_PASSWORD} characters", "password")
-        user = self.get(name)
-        if user.has_password and self._matches(name, password):
-            return
-        hashed = _hashed(password, secrets.token_hex(16))
-        with self._database.transaction():
-            self._database.change("UPDATE users SET password_hash = ? WHERE id = ?", hashed, user.id)
-            self._database.change("DELETE FROM tokens WHERE user_id = ? AND kind <> 'api'", user.id)
+        self._set_hash(name, self._hash(name, password))
 
     def first_admin_password(self) -> str | None:
         """Generates the admin's password if there is none yet. It can't be read again."""
@@ -99,14 +107,34 @@ class Users:
         return password
 
     def log_in(self, name: str, password: str) -> User:
-        if not self._matches(name, password):
+        # An unknown name takes as long as a wrong password.
+        if not _matches(self._stored_hash(name) or "scrypt$$", password):
             raise Unauthorized("The name or the password is wrong.")
         return self.get(name)
 
-    def _matches(self, name: str, password: str) -> bool:
-        # An unknown name takes as long as a wrong password.
-        stored = self._database.value("SELECT password_hash FROM users WHERE name = ?", name) or "scrypt$$"
-        return secrets.compare_digest(stored, _hashed(password, stored.split("$")[1]))
+    def _given_hash(self, fields: Fields) -> _Hash | None:
+        if isinstance(given := fields.raw("password"), _Hash):
+            return given
+        password = fields.text("password", strip=False)
+        return self._hash(fields.text("name"), password) if password else None
+
+    def _hash(self, name: str, password: str) -> _Hash:
+        """The same password keeps its hash, so that applying a file twice changes nothing."""
+        if len(password) < MIN_PASSWORD:
+            raise Invalid(f"use at least {MIN_PASSWORD} characters", "password")
+        if (stored := self._stored_hash(name)) and _matches(stored, password):
+            return _Hash(stored)
+        return _Hash(_hashed(password, secrets.token_hex(16)))
+
+    def _set_hash(self, name: str, hashed: _Hash) -> None:
+        """A new password ends the user's sessions."""
+        with self._database.transaction():
+            if (user := self.get(name)).password_hash != hashed.text:
+                self._database.change("UPDATE users SET password_hash = ? WHERE id = ?", hashed.text, user.id)
+                self._database.change("DELETE FROM tokens WHERE user_id = ? AND kind <> 'api'", user.id)
+
+    def _stored_hash(self, name: str) -> str:
+        return self._database.value("SELECT password_hash FROM users WHERE name = ?", name) or ""
 
 
 class Groups:
@@ -156,6 +184,10 @@ def _account_name(database: Database, fields: Fields, rival: str) -> str:
 def _hashed(password: str, salt: str) -> str:
     key = hashlib.scrypt(password.encode(), salt=salt.encode(), n=2**14, r=8, p=5)
     return f"scrypt${salt}${key.hex()}"
+
+
+def _matches(stored: str, password: str) -> bool:
+    return secrets.compare_digest(stored, _hashed(password, stored.split("$")[1]))
 
 
 def _user(row: sqlite3.Row) -> User:

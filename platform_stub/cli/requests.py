@@ -131,7 +131,8 @@ def fault(data: Path, clear: bool, fields: tuple[str, ...], **options: Any) -> N
     with connect(data, needs_running=True) as client:
         if clear:
             client.call("DELETE", "/api/faults")
-        state = client.call("PATCH", "/api/faults", switches)
+        # Sent as text, so that the stub is the one to refuse nan.
+        state = client.send("PATCH", "/api/faults", data=json.dumps(switches)).json()
     if not state:
         click.echo("No faults are on.")
     for rule in state.pop("rules", ()):

@@ -41,9 +41,8 @@ async def form_page(request: web.Request) -> web.Response:
     if request.method == "POST":
         form = await Form.read(request)
         try:
-            name = old.name if old else form.get("name")
-            if not old and name.lower() in (api.name.lower() for api in platform.api_endpoints.all()):
-                raise Invalid("an API endpoint has this name already", "name")
+            taken = (api.name for api in platform.api_endpoints.all())
+            name = old.name if old else form.new_name(taken, "an API endpoint")
             document = {**form.pick("kind", "description"), "name": name, "access": form.all("access")}
             cache_for = form.get("cache_for") if form.get("kind") == "function" else ""
             saved = platform.api_endpoints.save(

@@ -41,6 +41,12 @@ class Form:
     def pick(self, *names: str) -> dict[str, str]:
         return {name: self.get(name) for name in names}
 
+    def new_name(self, taken: Iterable[str], what: str) -> str:
+        """Saving changes the item that has the name, and a form for a new one must not."""
+        if (name := self.get("name")).lower() in map(str.lower, taken):
+            raise Invalid(f"{what} has this name already", "name")
+        return name
+
     def lines(self, name: str) -> dict[str, str]:
         """A text area with `name = value` on each line."""
         pairs: dict[str, str] = {}

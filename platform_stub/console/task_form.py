@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, field
+from functools import cache
 from zoneinfo import available_timezones
 
 from aiohttp import web
@@ -67,7 +68,7 @@ async def form_page(request: web.Request) -> web.Response:
         draft=draft,
         blank_row=[grid.Cell()] * len(draft.parameters),
         logins=[account.name for account in platform.users.all()] if user.admin else [user.name],
-        zones=sorted(available_timezones() - {"localtime"}),
+        zones=_zones(),
     )
 
 
@@ -76,6 +77,11 @@ async def form_page(request: web.Request) -> web.Response:
 async def preview(request: web.Request) -> web.Response:
     draft = _draft(request, await Form.read(request))
     return json_reply({"timing": draft.timing, "timing_error": draft.timing_error, "cells": draft.cells})
+
+
+@cache  # listing them opens every zone's file
+def _zones() -> list[str]:
+    return sorted(available_timezones() - {"localtime"})
 
 
 def _first_form(request: web.Request, old: Task | None) -> Form:
@@ -125,9 +131,7 @@ def _draft(request: web.Request, form: Form) -> Draft:
 
 def _save(request: web.Request, form: Form, draft: Draft, old: Task | None) -> Task:
     platform = request.app[PLATFORM]
-    name = old.name if old else form.get("name")
-    if not old and name.lower() in (task.name.lower() for task in platform.tasks.all()):
-        raise Invalid("a task has this name already", "name")
+    name = old.name if old else form.new_name((task.name for task in platform.tasks.all()), "a task")
     document = {
         "name": name,
         **form.pick("schedule", "timezone", "login", "error_email"),

@@ -8,7 +8,7 @@ from platform_stub.auth.users import User
 from platform_stub.console.forms import Form
 from platform_stub.console.pages import item_id, redirect, render
 from platform_stub.console.session import logged_in
-from platform_stub.errors import Conflict, Invalid, StubError, about
+from platform_stub.errors import Conflict, StubError, about
 from platform_stub.web.permissions import account_owner, caller, for_everyone
 from platform_stub.web.replies import ID, PLATFORM
 
@@ -23,14 +23,13 @@ async def list_page(request: web.Request) -> web.Response:
     if request.method == "POST":
         form = await Form.read(request)
         try:
-            if form.get("name").lower() in (user.name.lower() for user in platform.users.all()):
-                raise Invalid("a user has this name already", "name")
             document = {
-                "name": form.get("name"),
+                "name": form.new_name((user.name for user in platform.users.all()), "a user"),
                 "password": form.raw("password"),
                 "admin": bool(form.get("admin")),
             }
-            return redirect(request, "/users", f"Added {platform.users.save(document).name}.")
+            added = platform.users.save(await asyncio.to_thread(platform.users.hashed_ahead, document))
+            return redirect(request, "/users", f"Added {added.name}.")
         except StubError as error:
             form.refused(error)
     return render(request, "users", form, users=platform.users.all(), groups=platform.groups.all())
@@ -47,9 +46,8 @@ async def group_page(request: web.Request) -> web.Response:
     if request.method == "POST":
         form = await Form.read(request)
         try:
-            name = old.name if old else form.get("name")
-            if not old and name.lower() in (group.name.lower() for group in platform.groups.all()):
-                raise Invalid("a group has this name already", "name")
+            taken = (group.name for group in platform.groups.all())
+            name = old.name if old else form.new_name(taken, "a group")
             platform.groups.save({"name": name, "members": form.all("members")})
             return redirect(request, "/users", f"Saved {name}.")
         except StubError as error:

@@ -1,5 +1,7 @@
+import hashlib
 import re
 
+import pytest
 import requests
 from odata import ODataService
 
@@ -102,3 +104,23 @@ def test_an_edit_at_the_end_of_the_calendar_is_refused(world):
     world.call("POST", "/odata/ConnectorRequests", json=last)
     world.call("PATCH", "/odata/ConnectorRequests(1)", status=400, json={"QueryName": "b"})
     assert world.stub.get(1).query == "a"
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/api/scenario", {"data": 'users = [{ name = "kim", Password = "long enough" }]'}),
+        ("/api/users", {"json": {"name": "kim", "password": "long enough"}}),
+    ],
+)
+def test_polls_are_answered_while_a_password_is_hashed(world, monkeypatch, path, body):
+    polls = []
+
+    def scrypt(password, **_options):
+        polls.append(world.wire.get(timeout=3).status_code)
+        return password
+
+    monkeypatch.setattr(hashlib, "scrypt", scrypt)
+    world.call("POST", path, **body)
+    assert polls == [200]
+    assert world.platform.users.log_in("kim", "long enough").name == "kim"

@@ -79,5 +79,6 @@ def test_fault_switches_on_and_off(stub, wire):
     run(stub.data, "fault", "--error", 503, "--retry-after", "2m", "--on", "polls")
     assert "error = 503 on polls" in run(stub.data, "fault", "--field", "Id=Key").stdout
     assert wire.get().headers["Retry-After"] == "120"
+    assert "rate: expected a number" in run(stub.data, "fault", "--rate", "nan", code=1).stderr
     assert "No faults" in run(stub.data, "fault", "--clear").stdout
     assert wire.get().status_code == 200
