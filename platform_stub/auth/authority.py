@@ -2,6 +2,7 @@
 
 import ipaddress
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from connector.support.files import atomic_file
+from platform_stub.errors import StubError
 from platform_stub.storage.folder import DataFolder, write_private
 
 _AUTHORITY = "Platform stub authority"
@@ -54,8 +56,11 @@ def _authority_key(folder: DataFolder) -> Key:
     if not path.exists():
         write_private(path, _key_pem(ec.generate_private_key(ec.SECP256R1())))
         folder.ca_file.unlink(missing_ok=True)
-    key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-    assert isinstance(key, Key)
+    key = None
+    with suppress(ValueError, TypeError):
+        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    if not isinstance(key, Key):
+        raise StubError(f"{path} is damaged. Restore it, or delete it and give connectors the new ca.pem.")
     if not folder.ca_file.exists():
         certificate = _draft(_AUTHORITY, key, _AUTHORITY, key, days=3650).sign(key, hashes.SHA256())
         with atomic_file(folder.ca_file) as file:

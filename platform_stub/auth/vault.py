@@ -31,4 +31,9 @@ class Vault:
     def _cipher(self) -> Fernet:
         if not self._key_file.exists():
             write_private(self._key_file, Fernet.generate_key())
-        return Fernet(self._key_file.read_bytes())
+        try:
+            return Fernet(self._key_file.read_bytes())
+        except ValueError:
+            raise Conflict(
+                f"{self._key_file} is damaged. Restore it, or delete it and enter the secrets again."
+            ) from None

@@ -13,10 +13,21 @@ from platform_stub.cli.client import connect
 from platform_stub.cli.options import data_option, existing_file, moment, pairs, printable
 from platform_stub.errors import Invalid, StubError
 from platform_stub.requests import sheet
-from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest
+from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, check_connector_name
 from platform_stub.times import parse_span, stamp, system_clock
 
-_connector_option = click.option("--connector", default=DEFAULT_CONNECTOR, show_default=True, metavar="NAME")
+
+def _connector_name(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
+    """Checked here, since the JSON API takes an empty name for the default one."""
+    try:
+        return check_connector_name(name)
+    except Invalid as error:
+        raise click.BadParameter(error.problem) from None
+
+
+_connector_option = click.option(
+    "--connector", default=DEFAULT_CONNECTOR, show_default=True, callback=_connector_name, metavar="NAME"
+)
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -27,17 +28,26 @@ def typed_rows(form: Form, parameters: Sequence[Parameter]) -> list[list[str]]:
     return [[text.strip() for text in row] for row in zip_longest(*columns, fillvalue="")]
 
 
-def iterations_from(form: Form, parameters: Sequence[Parameter]) -> list[Document]:
-    """A blank row is no iteration."""
-    return [
-        {
-            parameter.name: _value(parameter, text)
-            for parameter, text in zip(parameters, row, strict=True)
-            if text
-        }
-        for row in typed_rows(form, parameters)
-        if any(row)
-    ]
+def iterations_from(form: Form, parameters: Sequence[Parameter], saved: Sequence[Document]) -> list[Document]:
+    """A row that was left alone stays as it was saved. Any other blank row is no iteration.
+
+    A cell can't show all that a file can say: an empty text, spaces around one, or line ends.
+    """
+    names = {parameter.name.lower() for parameter in parameters}
+    untouched = defaultdict(list)
+    for iteration, row in zip(
+        saved, typed_rows(Form(fields_from(saved, parameters)), parameters), strict=False
+    ):
+        if names.issuperset(map(str.lower, iteration)):
+            untouched[_one_line(row)].append(iteration)
+    iterations = []
+    for row in typed_rows(form, parameters):
+        if same := untouched[_one_line(row)]:
+            iterations.append(same.pop(0))
+        elif any(row):
+            cells = zip(parameters, row, strict=True)
+            iterations.append({parameter.name: _value(parameter, text) for parameter, text in cells if text})
+    return iterations
 
 
 def fields_from(iterations: Sequence[Document], parameters: Sequence[Parameter]) -> Document:
@@ -67,6 +77,11 @@ def _cell(parameter: Parameter, text: str, context: Context) -> Cell:
         as_text(item.astimezone(context.zone) if isinstance(item, datetime) else item) for item in items
     )
     return Cell(text, f"= {shown or 'nothing'}" if text.startswith("=") else "")
+
+
+def _one_line(row: Sequence[str]) -> tuple[str, ...]:
+    """As a browser sends it back."""
+    return tuple(text.replace("\r", "").replace("\n", "") for text in row)
 
 
 def _value(parameter: Parameter, text: str) -> object:

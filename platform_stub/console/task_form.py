@@ -136,6 +136,6 @@ def _save(request: web.Request, form: Form, draft: Draft, old: Task | None) -> T
         "name": name,
         **form.pick("schedule", "timezone", "login", "error_email"),
         **({"api_endpoint": draft.api.name} if draft.api else target_from(form, platform)),
-        "iterations": grid.iterations_from(form, draft.parameters),
+        "iterations": grid.iterations_from(form, draft.parameters, old.iterations if old else []),
     }
     return platform.tasks.save(document, caller(request))

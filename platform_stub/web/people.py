@@ -3,6 +3,7 @@
 import re
 import secrets
 from pathlib import Path
+from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -33,7 +34,7 @@ def people_application(platform: Platform, command_token: str) -> web.Applicatio
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             if secrets.compare_digest(token.encode(errors="replace"), command_token.encode()):
-                return platform.users.get(request.headers.get("Act-As", ADMIN))
+                return platform.users.get(unquote(request.headers.get("Act-As", ADMIN)))
             if user := platform.tokens.owner(token, "api"):
                 return user
         raise Unauthorized("Send `Authorization: Bearer TOKEN`. `platform-stub token` makes one.")

@@ -65,6 +65,7 @@ def test_access_is_checked_on_every_call_cached_or_not(world):
     world.call("POST", "/api/groups", json={"name": "risk", "members": []})
     world.data("price", "bob", 403, **GAS)
     assert "eve has no access" in run(world.stub.data, "get", "positions", "--as", "eve", code=1).stderr
+    assert "no user 'Zoë'" in run(world.stub.data, "get", "positions", "--as", "Zoë", code=1).stderr
 
 
 def test_a_function_needs_every_parameter_and_values_stay_values(world):

@@ -49,7 +49,9 @@ def test_request_takes_values_and_a_time(stub):
     assert stub.get(1).status == "Cancelling"
 
 
-@pytest.mark.parametrize("arguments", [[], ["a", "b"], ["a", "x=1", "x=2"], ["a", "--at", "03/04/2026"]])
+@pytest.mark.parametrize(
+    "arguments", [[], ["a", "b"], ["a", "x=1", "x=2"], ["a", "--at", "03/04/2026"], ["a", "--connector", ""]]
+)
 def test_wrong_usage_queues_nothing(stub, arguments):
     run(stub.data, "request", *arguments, code=2)
     assert stub.counts() == {}

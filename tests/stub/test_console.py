@@ -210,3 +210,11 @@ def test_no_typed_value_breaks_a_page(world, admin):
                     path,
                     junk,
                 )
+
+
+def test_editing_a_task_keeps_the_rows_that_were_left_alone(world, admin):
+    rows = [{"site": " North "}, {}, {"site": ""}, {"site": "a\nb"}, {"site": "South"}]
+    keys = {"endpoint": "/local", "statement": "SELECT :site", "parameters": {"site": "optional text"}}
+    page = f"/tasks/{world.task('sites', iterations=rows, **keys)['id']}/edit"
+    assert admin.resubmit(page, **{"cell.site": [" North ", "", "", "ab", "East", ""]}).ok
+    assert world.platform.tasks.get("sites").iterations == [*rows[:4], {"site": "East"}]

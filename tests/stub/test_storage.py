@@ -87,3 +87,12 @@ def test_after_a_lost_key_the_secrets_can_be_entered_again(frozen):
             endpoints.driver(weather)
         renewed = endpoints.save(weather.document() | {"connection": weather.connection | {"api_key": "new"}})
         assert endpoints.driver(renewed).connection["api_key"] == "new"
+
+
+def test_a_damaged_key_is_named_and_left_alone(frozen):
+    for name in ("secrets.key", "ca.key"):
+        (frozen / "keys" / name).write_text("half")
+    assert "ca.key is damaged" in run(frozen, "export", code=1).stderr
+    with closing(Stub(frozen)) as stub, pytest.raises(Conflict, match=r"secrets\.key is damaged"):
+        stub.platform.endpoints.driver(stub.platform.endpoints.get("/weather"))
+    assert {path.read_text() for path in (frozen / "keys").iterdir()} == {"half"}
