@@ -56,6 +56,11 @@ def run_checks(folder: Path, offline: bool) -> Iterator[Finding]:
         yield Finding(
             Level.NOTE, "polling", "It is off. Set remote_query_execution_enabled = true to take requests."
         )
+    handlers = {query.handler or config.platform.result_handler for query in items.queries.values()}
+    if (shared := config.platform.status_handler) in handlers:
+        yield Finding(
+            Level.NOTE, "handlers", f"Results go to {shared}, where they may be imported as statuses."
+        )
     yield from check_permissions(config)
     yield check_state_folder(config)
     yield from _certificate_and_platform(config, offline)

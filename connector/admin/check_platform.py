@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from connector.admin.findings import Finding, Level, attempt
 from connector.core.errors import ConnectorError
 from connector.core.units import format_duration
-from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Stage, explain
+from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Stage, explain, http_date
 from connector.net.tls import Identity
 from connector.net.urls import origin
 from connector.remote.connect import open_destination, platform_client
@@ -47,7 +47,7 @@ def _first_page(settings: PlatformSettings, requests: RequestObject) -> Iterator
     }
     failure, page = None, None
     try:
-        page = next(requests.scan(with_accepted=True, hold=False))
+        page = next(requests.scan(with_accepted=True, token=None))
     except HttpFailure as error:
         failure = error
     for step, success in steps.items():
@@ -57,7 +57,7 @@ def _first_page(settings: PlatformSettings, requests: RequestObject) -> Iterator
         yield Finding(Level.OK, step, success)
     if page:
         yield _fields(settings, page, requests)
-    yield _clock(requests.server_time)
+        yield _clock(http_date(page.server_time))
 
 
 def _fields(settings: PlatformSettings, page: Page, requests: RequestObject) -> Finding:
@@ -101,5 +101,5 @@ def check_platform(settings: PlatformSettings, identity: Identity, spool: Spool)
         )
         if found.level is Level.OK:
             yield from _first_page(settings, RequestObject(settings, client))
-    place = f"{settings.destination} is there."
+    place = f"{settings.destination} can be reached. Only a real file would show that it takes them."
     yield attempt("file handler", lambda: open_destination(settings, client, spool).test(), place)

@@ -21,6 +21,7 @@ from connector.support.keys import Key
 
 SERVICE_USER = "connector"
 UNIT_TEMPLATE = Path(__file__).with_name("templates") / "connector.service"
+_USUAL_FOLDER = Path("/etc/connector")
 _SYSUSERS = f'u {SERVICE_USER} - "Connector agent" /var/lib/connector\n'
 
 
@@ -101,13 +102,14 @@ def initialise(folder: Path, system_root: Path | None) -> Iterator[str]:
     """With a `system_root`, also the unit and its user. Yields what to tell the operator."""
     if system_root and (os.geteuid() != 0 or not shutil.which("systemd-sysusers")):
         raise ConnectorError("--systemd needs root, on a host with systemd. Use sudo, or leave it out.")
-    group = None
+    group, named = None, folder
     if system_root:
         yield _write(system_root / "etc/sysusers.d/connector.conf", _SYSUSERS, 0o644)
         group = _make_user(system_root)
         yield _write(system_root / "etc/systemd/system/connector.service", unit_text(folder), 0o644)
+        folder = system_root / folder.relative_to("/")
     is_new = not folder.exists()
-    for name, text in _config_files(as_service=group is not None or folder == Path("/etc/connector")).items():
+    for name, text in _config_files(as_service=group is not None or named == _USUAL_FOLDER).items():
         yield _write(folder / name, text, 0o644)
     if is_new:  # it will hold passwords
         folder.chmod(0o700)
@@ -115,7 +117,7 @@ def initialise(folder: Path, system_root: Path | None) -> Iterator[str]:
         os.chown(folder, 0, group)
         folder.chmod(0o750)
         _open_to_group(folder, group)
-    option = "" if folder == Path("/etc/connector") else f" --config {folder}"
+    option = "" if named == _USUAL_FOLDER else f" --config {folder}"
     yield f"\nNext:\n  1. Set service_url and file_handler_url in {folder / PLATFORM_FILE}"
     yield f"  2. connector cert request --subject CN=NAME --self-signed{option}"
     yield f"  3. Register what `connector cert export{option}` prints with the platform."

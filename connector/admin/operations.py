@@ -9,8 +9,8 @@ from typing import Any
 from connector.agent.local_jobs import local_job
 from connector.config.load import load_agent, load_items, load_platform
 from connector.core.errors import ConnectorError, InputError, quoted
-from connector.core.increments import parse_position
-from connector.core.parameters import bind, canonical
+from connector.core.increments import parameter_set, parse_position
+from connector.core.parameters import bind
 from connector.core.times import Clock
 from connector.journal.folder import as_owner, make_folder, user_name
 from connector.journal.marks import ANY_PARAMETERS
@@ -93,9 +93,12 @@ def rewind(folder: Path, name: str, position: str, given: Mapping[str, Any]) -> 
     if query.incremental:
         if type(parse_position(position)) is not type(parse_position(query.incremental.start)):
             raise InputError(f"{quoted(position)} is not of the same kind as incremental.start.")
-        parameters = canonical(bind(query.parameters, given, agent.timezone)) if given else ANY_PARAMETERS
-        new_position, effect = position, f"every row from {position} on"
-    elif items.source(query.source).type == "files" and position.lower() == "start":
+        parameters = parameter_set(bind(query.parameters, given, agent.timezone)) if given else ANY_PARAMETERS
+        new_position, effect = (
+            position,
+            f"every row from {position} on, for {'that' if given else 'each'} parameter set",
+        )
+    elif query.keeps_mark and position.lower() == "start":
         parameters, new_position, effect = ANY_PARAMETERS, None, "every file again"
     else:
         raise InputError(f"{query.name} is not incremental. For a folder's query, give the value `start`.")

@@ -10,16 +10,16 @@ from typing import Any
 
 from connector.config.load import load_agent, load_items
 from connector.core.errors import ConfigError, ConnectorError, InputError
-from connector.core.increments import parse_position
+from connector.core.jobs import Mark
 from connector.core.parameters import bind
 from connector.core.units import format_duration
 from connector.results.formats import write_result
 from connector.results.table import Column, Table
 from connector.runner.execute import as_failure
+from connector.runner.increments import Increment
 from connector.runner.worker import use_zone
 from connector.sources.base import Extraction, Files, Source
 from connector.sources.registry import open_source
-from connector.sources.sql.statement import Since
 
 
 def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable[[bytes], None]) -> int:
@@ -28,16 +28,18 @@ def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable
     items = load_items(folder, zone)
     if problems := items.problems.get(f"query {name.lower()}"):
         raise ConfigError(*problems)
-    query, given, since = items.query(name), dict(given), {}
+    query, given = items.query(name), dict(given)
+    settings, increment = items.source(query.source), None
     if query.incremental:
-        since = {"since": Since(parse_position(given.pop("since", query.incremental.start)))}
+        start = given.pop("since", None)
+        increment = Increment(query.incremental, Mark(start, start), settings.timezone)
     try:
-        values = {**bind(query.parameters, given, zone), **since}
+        values: dict[str, Any] = bind(query.parameters, given, zone)
     except InputError as error:
         raise InputError(f"Bad parameters: {error}") from None
-    settings = items.source(query.source)
     use_zone(settings.timezone.key)
-    extraction = Extraction(query.plan, values, query.timeout, query.format.name == "csv")
+    values |= {"since": increment.since} if increment else {}
+    extraction = Extraction(query.plan, values, query.timeout, query.format.name == "csv" and not increment)
 
     def work(source: Source) -> int:
         with source.read(extraction) as data:
@@ -46,6 +48,8 @@ def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable
                     [Column("name"), Column("bytes")],
                     ([(name, path.stat().st_size)] for name, path in data.paths),
                 )
+            if increment and isinstance(data, Table):
+                data = increment.rows_in_range(data)
             return write_result(data, query.format, write, Path(tempfile.gettempdir()))
 
     return _supervised(open_source(settings), work, query.timeout)

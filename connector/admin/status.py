@@ -15,24 +15,19 @@ from connector.core.times import format_time
 from connector.journal.reports import OUTBOX_FIGURES
 from connector.net.tls import Certificate, load_material
 from connector.service.control import ask_agent
+from connector.service.snapshot import problem
 
 _JOBS_SHOWN = 20
 
 
-def _problem(what: str, message: str, stalled: bool = False) -> dict[str, Any]:
-    return {"what": what, "message": message, "since": None, "count": 1, "stalled": stalled}
-
-
 def _without_agent(config: Configuration) -> dict[str, Any]:
     """What the files say, in the shape of a running agent's answer."""
-    advice = (
-        "It is not running. Start it with `systemctl start connector`; `journalctl -u connector` has its log."
-    )
-    problems, certificate = [_problem("Agent", advice, stalled=True)], None
+    advice = "It is not running. Start it with `connector run`, or as a service: `systemctl start connector`."
+    problems, certificate = [problem("Agent", advice, stalled=True)], None
     try:
         certificate = load_material(config.platform.tls).certificate
     except ConnectorError as error:
-        problems.append(_problem("Certificate", str(error)))
+        problems.append(problem("Certificate", str(error)))
     return {
         "pid": None,
         "polling": config.platform.enabled,
@@ -72,15 +67,12 @@ def status_report(folder: Path) -> dict[str, Any]:
     agent = ask_agent(state_dir) or _without_agent(config)
     last = {name: agent["last_success"].get(name) or saved.get(name) for name in ("poll", "upload")}
     certificate = Certificate(**agent["certificate"]) if agent["certificate"] else None
-    problems = [
-        problem | {"since": problem["since"] and format_time(problem["since"])}
-        for problem in agent["problems"]
-    ]
+    problems = agent["problems"]
     if certificate and (warning := certificate.expiry_warning(now)):
-        problems.append(_problem("Certificate", warning))
+        problems.append(problem("Certificate", warning))
     waiting = {job["query"]: job for job in reversed(open_jobs) if job["state"] == "waiting"}
     return {
-        "healthy": not any(problem["stalled"] for problem in problems),
+        "healthy": not any(found["stalled"] for found in problems),
         "running": agent["pid"] is not None,
         "pid": agent["pid"],
         "connector_name": config.platform.connector_name,

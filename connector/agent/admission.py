@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from connector.config.model import Configuration
 from connector.core.jobs import BUILT_IN_QUERIES, Job
@@ -15,6 +16,12 @@ _BUILT_IN_SLOTS = 3
 _FORGET_OUTAGE_AFTER = 300.0
 
 
+class Stop(Enum):
+    TIMED_OUT = auto()
+    CANCELLED = auto()
+    SHUTDOWN = auto()
+
+
 @dataclass
 class Run:
     job: Job
@@ -22,7 +29,7 @@ class Run:
     handler: str
     mark_parameters: str
     started: float  # monotonic
-    stopping: str | None = None
+    stopping: Stop | None = None
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,23 @@
-"""Dispatch: starts jobs in order, and records how they end."""
+"""Dispatch: starts jobs in order, and stops those that are no longer wanted."""
 
-import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from connector.agent.admission import Gate, Hold, Run
+from connector.agent.admission import Gate, Hold, Run, Stop
+from connector.agent.endings import Recorder, attempts_used
 from connector.agent.planning import find_query, plan_job
 from connector.config.model import Configuration
 from connector.core.errors import InputError
-from connector.core.jobs import BUILT_IN_QUERIES, Job, Mark
-from connector.core.parameters import canonical
+from connector.core.increments import parameter_set
+from connector.core.jobs import Job, Mark
 from connector.core.times import Clock, Instant
-from connector.core.units import format_duration
 from connector.journal.store import Journal
-from connector.results.spool import Result
 from connector.runner.pool import Ending, Workers
-from connector.runner.task import Failure, Fault, Query, Task
+from connector.runner.task import Query, Task
 from connector.support.health import Health
 from connector.support.logs import log_job
 
-_TIMED_OUT, _CANCELLED, _SHUTDOWN = "timed out", "cancelled", "shutdown"
-_LONGEST_RETRY_DELAY = 3600.0
 # The wall clock can jump, so even a far-off job is looked at again this often.
 _LONGEST_SLEEP = 5.0
 _DECISIONS_IN_A_COMMIT = 200
@@ -32,8 +28,8 @@ class Dispatcher:
         self, config: Configuration, journal: Journal, workers: Workers, health: Health, clock: Clock
     ) -> None:
         self._config, self._journal, self._workers = config, journal, workers
-        self._health, self._clock = health, clock
-        self._gate = Gate(config, journal)
+        self._clock, self._gate = clock, Gate(config, journal)
+        self._recorder = Recorder(journal, self._gate, health, clock)
         self._ended: list[tuple[Run, Ending]] = []  # kept until they are committed, as on a full disk
         self._claiming = False
         self.runs: dict[str, Run] = {}
@@ -59,14 +55,14 @@ class Dispatcher:
         self._stop_unwanted()
         self._claiming = self.starting  # so that a shutdown waits for a job that is claimed just now
         with self._journal.together():
-            unsaved = [run for run, ending in self._ended if not self._record(run, ending)]
+            unsaved = [run for run, ending in self._ended if not self._recorder.record(run, ending)]
             claimed, more = self._claim_what_is_free()
         for run in claimed:
             self.runs[run.task.run] = run
             self._workers.start(run.task)
             log_job(run.job.id, f"Running {run.job.query}, attempt {run.job.attempts + 1}.")
             if run.job.attempts == 0 and run.job.unreachable_since is None:
-                self.observe_lateness(self._clock.now() - self._ready_at(run.job))
+                self.observe_lateness(self._clock.now() - run.job.ready_at)
         self._ended, self._claiming = [], False
         for run in unsaved:
             self._journal.spool.remove_run(run.task.run)
@@ -80,21 +76,17 @@ class Dispatcher:
         ]
         return max(0.001, min([_LONGEST_SLEEP, *waits]))
 
-    @staticmethod
-    def _ready_at(job: Job) -> float:
-        return max(Instant.from_key(job.due).seconds, job.admitted_at)
-
     def _stop_unwanted(self) -> None:
         wanted = self._journal.jobs.running() if self.runs else set()
         for token, run in self.runs.items():
             if run.stopping:
                 continue
             if run.job.number not in wanted:
-                run.stopping = _CANCELLED
+                run.stopping = Stop.CANCELLED
             elif self._clock.monotonic() - run.started >= run.task.query.timeout:
-                run.stopping = _TIMED_OUT
+                run.stopping = Stop.TIMED_OUT
             elif self.interrupting:
-                run.stopping = _SHUTDOWN
+                run.stopping = Stop.SHUTDOWN
             if run.stopping:
                 self._workers.stop(token)
 
@@ -107,7 +99,7 @@ class Dispatcher:
             try:
                 claimed.append(self._claim(job))
             except InputError as error:
-                self._fail(job, "waiting", str(error))
+                self._recorder.fail(job, "waiting", str(error))
         return claimed, True
 
     def _next_job(self, runs: list[Run]) -> Job | None:
@@ -127,13 +119,14 @@ class Dispatcher:
         plan = plan_job(self._config, job, self._clock.now())
         query, mark, mark_parameters = plan.query, Mark(), ""
         if job.attempts >= query.attempts:
-            raise InputError(f"all {job.attempts} attempts are used. In the last, {job.message}")
-        if query.incremental or (plan.source and plan.source.type not in ("sql", "rest") and not plan.answer):
+            raise InputError(attempts_used(job.attempts, job.message))
+        if query.keeps_mark:
             # A folder's file goes once, whichever parameters find it.
-            mark_parameters = canonical(plan.values) if query.incremental else ""
-            mark = self._journal.marks.current(job.query, mark_parameters)
-        time = job.due[:19].replace("-", "").replace(":", "") + "Z"
-        stem = query.file_name.format(query=query.name, id=job.id[:60], time=time)
+            mark_parameters = parameter_set(plan.values) if query.incremental else ""
+            mark = self._journal.marks.begin_run(job.query, mark_parameters)
+        stem = query.file_name.format(
+            query=query.name, id=job.id[:60], time=Instant.from_key(job.due).compact
+        )
         task = Task(
             os.urandom(16).hex(),
             query,
@@ -144,61 +137,5 @@ class Dispatcher:
             mark,
             plan.answer,
         )
-        self._journal.jobs.claim(job.number)
+        self._journal.jobs.claim(job, runs_alone=query.max_concurrent == 1)
         return Run(job, task, self._gate.handler(query), mark_parameters, self._clock.monotonic())
-
-    def _record(self, run: Run, ending: Ending) -> bool:
-        """Returns whether the run's files are now the journal's."""
-        job, query = run.job, run.task.query
-        unreachable = isinstance(ending, Failure) and ending.fault is Fault.UNREACHABLE
-        if query.source and not (unreachable or run.stopping):
-            self._gate.source_answered(query.source)
-            self._health.succeeded(f"Reaching source {query.source}")
-        if isinstance(ending, Result):
-            saved = self._journal.outbox.finish(job, ending, run.handler, run.mark_parameters)
-            if saved and not ending.files:
-                log_job(job.id, f"Success: {ending.summary}.")
-            return saved
-        if run.stopping == _TIMED_OUT:
-            limit = format_duration(query.timeout)
-            self._fail(
-                job, "running", f"the query timed out after {limit}. Ask for less, or raise its timeout."
-            )
-        elif run.stopping == _SHUTDOWN:
-            self._journal.jobs.postpone(
-                job.number, "the agent was shut down while the query ran.", counts=False
-            )
-            log_job(job.id, "Stopped for the shutdown. It runs at the next start.")
-        elif not run.stopping:
-            self._record_failure(run, ending)
-        return False
-
-    def _record_failure(self, run: Run, failure: Failure) -> None:
-        job, query, source, now = run.job, run.task.query, run.task.source, self._clock.now()
-        attempt, cause = job.attempts + 1, failure.message
-        if failure.fault is Fault.UNREACHABLE and source and query.name not in BUILT_IN_QUERIES:
-            self._health.failed(f"Reaching source {source.name}", cause, job.id)
-            began = self._gate.source_failed(source.name, cause, now, source.wait)
-            since = job.unreachable_since or max(began, self._ready_at(job))
-            if now - since < source.wait:
-                self._journal.jobs.postpone(job.number, cause, counts=False, unreachable_since=since)
-                return
-            cause = f"source {source.name} was out of reach for {format_duration(source.wait)}. {cause}"
-        elif failure.fault is Fault.PASSING and attempt < query.attempts:
-            delay = min(
-                query.retry_delay * 2 ** min(job.attempts, 30), max(query.retry_delay, _LONGEST_RETRY_DELAY)
-            )
-            self._journal.jobs.postpone(job.number, cause, until=now + delay)
-            log_job(
-                job.id,
-                f"Attempt {attempt} failed: {cause} Next in {format_duration(delay)}.",
-                logging.WARNING,
-            )
-            return
-        elif failure.fault is Fault.PASSING:
-            cause = f"all {attempt} attempts are used. In the last, {cause}"
-        self._fail(job, "running", cause)
-
-    def _fail(self, job: Job, state: str, cause: str) -> None:
-        self._journal.jobs.fail(job.number, state, cause)
-        log_job(job.id, f"Failed: {cause}", logging.WARNING)

@@ -19,6 +19,7 @@ from connector.support.logs import log_job
 POLLING = "Polling"
 READING_ROWS = "Reading a request"
 SWEEP_EVERY = 15 * 60.0
+_FRUITLESS_BY_CHANCE = 2
 
 
 class Intake:
@@ -32,6 +33,7 @@ class Intake:
         self._trouble = Backoff(min(interval, 1), min(max(interval, 10), 60), clock)
         self._sweep_at = float("-inf")
         self._fruitless = 0
+        self._token: str | None = None
         self.accepting = True
         self.caught_up = False
         self.answer_due_at: float | None = None  # while a page is awaited; monotonic
@@ -41,10 +43,11 @@ class Intake:
         """Polls once, and returns the seconds until the next poll."""
         started, started_at = self._clock.monotonic(), self._clock.now()
         sweep = started >= self._sweep_at
-        first, second = self._scan(sweep, hold=self.caught_up and not sweep), Scan()
+        first, second = self._scan(sweep, self._token if self.caught_up and not sweep else None), Scan()
         if len(first.pages) > 1 and not first.failure:
-            second = self._scan(sweep, hold=False)
-        self.caught_up = False
+            second = self._scan(sweep, None)
+        # The first scan's token, so that whatever came since then ends the next hold at once.
+        self._token, self.caught_up = first.token, False
         news, complete = choose_news(first, second)
         self._apply(news)
         if failure := first.failure or second.failure:
@@ -64,11 +67,9 @@ class Intake:
             self.swept = (self.swept[0], self.swept[1] | listed)
         return self._pause(bool(news), self._clock.monotonic() - started)
 
-    def _scan(self, sweep: bool, hold: bool) -> Scan:
+    def _scan(self, sweep: bool, token: str | None) -> Scan:
         self._scans.start()
-        pages = self._awaiting(
-            self._listings.scan(sweep, hold), HOLD_SECONDS if hold and self._listings.token else 0
-        )
+        pages = self._awaiting(self._listings.scan(sweep, token), HOLD_SECONDS if token else 0)
         try:
             return read_scan(pages, self._journal.jobs, self._clock.now())
         finally:
@@ -83,12 +84,12 @@ class Intake:
     def _pause(self, had_news: bool, took: float) -> float:
         interval = self._config.platform.poll_interval
         pause = interval - took
-        if self._listings.token or not self.caught_up:
+        if self._token or not self.caught_up:
             # Quick replies with nothing new mean that the platform doesn't really hold.
-            self._fruitless = (
-                0 if had_news or took >= min(interval, HOLD_SECONDS / 5) else self._fruitless + 1
-            )
-            pause = min(pause, 0.1 * 2 ** min(self._fruitless - 3, 20) if self._fruitless > 2 else 0)
+            worthwhile = had_news or took >= min(interval, HOLD_SECONDS / 5)
+            self._fruitless = 0 if worthwhile else self._fruitless + 1
+            beyond_chance = self._fruitless - _FRUITLESS_BY_CHANCE
+            pause = min(pause, 0.05 * 2 ** min(beyond_chance, 21) if beyond_chance > 0 else 0)
         until_sweep = self._sweep_at - self._clock.monotonic()
         return max(0, min(pause, until_sweep) if until_sweep > 0 else pause)
 

@@ -18,8 +18,7 @@ def local_job(job: LocalJob, due: float, suffix: str = "") -> NewJob:
     """It carries its own values, so that it still runs if its file is edited or removed."""
     at = Instant.at(due)
     saved = {"job": job.name, "timezone": job.schedule.zone.key, "values": job.parameters}
-    stamp = at.second.replace("-", "").replace(":", "")
-    return NewJob(f"{job.name}-{stamp}Z{suffix}", job.query, json.dumps(saved, ensure_ascii=False), at)
+    return NewJob(f"{job.name}-{at.compact}{suffix}", job.query, json.dumps(saved, ensure_ascii=False), at)
 
 
 def _moment(seconds: float) -> datetime:
@@ -38,13 +37,16 @@ class Scheduler:
             handled = self._journal.marks.schedules()
             for name in handled.keys() - items.jobs.keys():
                 if f"job {name}" not in items.problems:  # a job that is only disabled catches up once mended
-                    self._journal.marks.move_schedule(name, None)
+                    self._journal.marks.forget_schedule(name)
             for name, job in items.jobs.items():
-                until = handled.get(name, now)
+                rule = f"{job.schedule.text} {job.schedule.zone.key}"
+                known_rule, until = handled.get(name, (rule, now))
+                if known_rule != rule:  # an edited schedule has missed nothing
+                    until = now
                 if job.schedule.next_after(_moment(until)).timestamp() <= now:
                     until = self._admit_runs(job, until, now)
-                if until != handled.get(name):
-                    self._journal.marks.move_schedule(name, until)
+                if (rule, until) != handled.get(name):
+                    self._journal.marks.move_schedule(name, rule, until)
                 waits.append(job.schedule.next_after(_moment(until)).timestamp() - now)
         return max(0, min(waits))
 

@@ -1,20 +1,23 @@
 """From a request or a job to the query and typed values that it stands for."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
+from connector.config.job_values import job_values
 from connector.config.model import Configuration, Items
 from connector.core.errors import InputError, one_line
 from connector.core.jobs import CATALOG_QUERY, TEST_QUERY, Job, Listing, NewJob, Request, Status
-from connector.core.parameter_text import Typed
 from connector.core.parameters import Parameter, ParameterType, Value, bind, bind_text
 from connector.core.times import Instant
 from connector.results.table import Column, Table
 from connector.runner.task import Query
 from connector.sources.base import SourceSettings
+from connector.support.logs import log
+from connector.support.secrets import redact
 
 CANCELLED_BY_PLATFORM = "the platform asked for it."
 
@@ -69,43 +72,64 @@ def _plan_request(config: Configuration, name: str, parameters: str) -> Plan:
     return _plan(items, query, values)
 
 
-def plan_job(config: Configuration, job: Job, now: float) -> Plan:
-    """Done at the claim, since the configuration may have changed while the job waited."""
-    if not job.local:
-        return _plan_request(config, job.query, job.parameters)
+def _plan_local_job(config: Configuration, job: Job, now: float) -> Plan:
     items, saved = config.items, json.loads(job.parameters)
     query, zone = items.query(job.query), ZoneInfo(saved["timezone"])
-    given = {
-        name: Typed(text.removeprefix("'") if text.startswith("'=") else text)
-        for name, text in saved["values"].items()
-    }
-    if formulas := {name: text for name, text in saved["values"].items() if text.startswith("=")}:
+
+    def compute(formula: str) -> object:
         from connector.core.formulas import Context, compute_value
 
         due, start = (datetime.fromtimestamp(at, UTC) for at in (Instant.from_key(job.due).seconds, now))
-        context = Context(zone, due, start, saved["job"], query.name, saved["job"], query.name)
-        for name, text in formulas.items():
-            try:
-                given[name] = compute_value(text, context)
-            except InputError as error:
-                raise InputError(f"param.{name}: {error}") from None
-    return _plan(items, query, bind(query.parameters, given, zone))
+        return compute_value(
+            formula, Context(zone, due, start, saved["job"], query.name, saved["job"], query.name)
+        )
+
+    return _plan(
+        items, query, bind(query.parameters, job_values(saved["values"], config.folder, compute), zone)
+    )
+
+
+@contextmanager
+def _contained() -> Iterator[None]:
+    """Whatever one request sets off, even a mistake of ours, must end that request and not the agent."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(redact(str(error))) from None
+    except Exception as error:
+        log.exception("A job could not be planned.")
+        raise InputError(
+            f"The agent couldn't make sense of it ({type(error).__name__}). See its log."
+        ) from None
+
+
+def plan_job(config: Configuration, job: Job, now: float) -> Plan:
+    """Done at the claim, since the configuration may have changed while the job waited."""
+    with _contained():
+        return (
+            _plan_local_job(config, job, now)
+            if job.local
+            else _plan_request(config, job.query, job.parameters)
+        )
+
+
+def _execution_time(text: str, zone: ZoneInfo) -> Instant | None:
+    try:
+        return Instant.parse(text, zone) if text.strip() else None
+    except InputError as error:
+        raise InputError(f"Bad execution time: {error}") from None
 
 
 def validate(config: Configuration, request: Request, now: Instant) -> NewJob:
     """The job for a request, with its first status."""
-    due, reported = now, ""
-    status, message = Status.ACCEPTED, ""
+    time, status, message = None, Status.ACCEPTED, ""
     try:
-        if request.execution_time.strip():
-            try:
-                due = Instant.parse(request.execution_time, config.platform.timezone)
-            except InputError as error:
-                raise InputError(f"Bad execution time: {error}") from None
-            reported = str(due)
-        query = _plan_request(config, request.query.strip(), request.parameters).query.name
+        with _contained():
+            time = _execution_time(request.execution_time, config.platform.timezone)
+            query = _plan_request(config, request.query.strip(), request.parameters).query.name
     except InputError as error:
         status, message = Status.REJECTED, str(error)
+    due, reported = time or now, str(time or "")
     if request.listing is Listing.CANCELLING:
         status, message = Status.CANCELLED, f"Cancelled: {CANCELLED_BY_PLATFORM}"
     if status is Status.ACCEPTED:

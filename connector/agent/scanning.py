@@ -25,6 +25,7 @@ class Scan:
     reached_end: bool = False
     failure: ConnectorError | None = None
     unusable: str | None = None
+    token: str | None = None
 
 
 def read_scan(pages: Iterable[Page], jobs: Jobs, now: float) -> Scan:
@@ -44,6 +45,7 @@ def read_scan(pages: Iterable[Page], jobs: Jobs, now: float) -> Scan:
                 if action := decide(request, revision, now):
                     news.append((request, action))
                     rows, characters = rows + 1, characters + len(request.parameters)
+            scan.token = scan.token if scan.pages else page.token
             scan.pages.append(page.rows)
             scan.news.append(news)
             scan.unusable = scan.unusable or page.unusable
@@ -65,4 +67,5 @@ def choose_news(first: Scan, second: Scan) -> tuple[list[News], bool]:
             for request, action in news:
                 if index < gapless or action is not Action.ADMIT:
                     chosen[request.id] = (request, action)
-    return list(chosen.values()), complete
+    left_out = any(request.id not in chosen for news in second.news for request, _ in news)
+    return list(chosen.values()), complete and not left_out

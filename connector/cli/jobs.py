@@ -1,6 +1,7 @@
 """status, history, trigger, cancel and retry."""
 
 import sys
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,14 @@ from connector.cli.options import config_option, json_option, print_json, print_
 from connector.core.units import format_size
 
 
+def _to_the_second(time: str) -> str:
+    return f"{time[:19]}Z"
+
+
 def _summary(report: dict[str, Any]) -> list[tuple[str, str]]:
     spool, certificate = report["spool"], report["certificate"]
-    results = f"{spool['unsent_files']} results ({format_size(spool['unsent_bytes'])})"
-    unsent = f"{results}, {spool['unsent_statuses']} statuses"
+    results = f"results: {spool['unsent_files']} ({format_size(spool['unsent_bytes'])})"
+    unsent = f"{results}, statuses: {spool['unsent_statuses']}"
     rows = [
         ("Agent", f"running, process {report['pid']}" if report["running"] else "not running"),
         ("Platform", f"{report['connector_name']} at {report['service_url']}"),
@@ -65,7 +70,8 @@ def status(config: Path, as_json: bool) -> None:
         if report["open_jobs"]:
             click.echo()
             rows = [
-                [job[key] for key in ("id", "query", "due", "state", "reason")] for job in report["open_jobs"]
+                (j["id"], j["query"], _to_the_second(j["due"]), j["state"], j["reason"])
+                for j in report["open_jobs"]
             ]
             print_table(("Id", "Query", "Due", "State", "Why"), rows)
     sys.exit(0 if report["healthy"] else 1)
@@ -90,7 +96,14 @@ def history(config: Path, job_id: str | None, limit: int, as_json: bool) -> None
     print_table(
         ("Id", "Query", "Due", "State", "Attempts", "Message"),
         [
-            (j["id"], j["query"], j["due"], j["outcome"] or j["state"], len(j["attempts"]), j["message"])
+            (
+                j["id"],
+                j["query"],
+                _to_the_second(j["due"]),
+                j["outcome"] or j["state"],
+                len(j["attempts"]),
+                j["message"],
+            )
             for j in jobs
         ],
     )
@@ -102,9 +115,10 @@ def history(config: Path, job_id: str | None, limit: int, as_json: bool) -> None
                 (attempt["ended_at"], attempt["ending"]),
             ]
         events += [(job["finished_at"], job["outcome"]), (job["reported_at"], "last status delivered")]
+        events += [(job["resent_at"], "result delivered after all")]
         events += [("kept", file["path"] or f"{file['name']}, in the journal") for file in job["kept_files"]]
         click.echo()
-        print_table(("", ""), [event for event in events if event[0]])
+        print_table(("", ""), sorted((event for event in events if event[0]), key=itemgetter(0)))
 
 
 @click.command()

@@ -51,6 +51,8 @@ def main() -> None:
         connector(prog_name="connector")
     except BrokenPipeError:
         os._exit(1)
-    except (ConnectorError, OSError) as error:
+    except OSError as error:
+        sys.exit(f"Can't read or write {error.filename or 'a file'}: {error.strerror or error}.")
+    except ConnectorError as error:
         click.echo(redact(str(error)), err=True)
         sys.exit(BAD_CONFIGURATION if isinstance(error, ConfigError) else 1)

@@ -16,7 +16,7 @@ from connector.cli.options import config_option
     type=click.Path(file_okay=False, path_type=Path),
     default="/",
     metavar="DIR",
-    help="With --systemd, put the unit and user under DIR, as when building an image.",
+    help="With --systemd, put everything under DIR, as when building an image.",
 )
 def init(config: Path, systemd: bool, root: Path) -> None:
     """Write a commented config folder. Never overwrites."""

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from connector.config.job_values import is_formula, job_values
 from connector.config.model import Items, LocalJob
+from connector.config.queries import refuse_references
 from connector.core.errors import ConfigError, InputError
 from connector.core.formulas import check_value
-from connector.core.parameter_text import Typed
 from connector.core.parameters import Parameter, bind
 from connector.core.schedules import Schedule
 from connector.core.times import parse_zone
@@ -19,7 +20,7 @@ JOB_KEYS = (
     Key("schedule", str, "Write five cron fields, like 30 2 * * *, or every 15m.", required=True),
     Key("timezone", parse_zone, "For its schedule and parameters; by default the agent's."),
     Key("catch_up", choice("latest", "all", "none"), "Which runs missed while the agent was down.", "latest"),
-    Key("param.", str, "A parameter's value, or a formula that starts with =."),
+    Key("param.", str, "A parameter's value, or a formula that starts with =.", looked_up_later=True),
 )
 
 
@@ -27,20 +28,12 @@ def read_job(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, 
     keys = read_keys(given, JOB_KEYS, folder)
     zone, values, problems = keys["timezone"] or zone, keys["param."], []
     query = items.query(keys["query"])
-    computed = {key.lower() for key, text in values.items() if text.startswith("=")}
-    for key, text in values.items():
-        try:
-            check_value(text)
-        except InputError as error:
-            problems.append(f"param.{key}: {error}")
-    # A formula's type shows only when it runs, so here it stands in as null.
+    # A formula's type shows only when it runs, so here it is only parsed, and stands in as null.
+    computed = {key.lower() for key, text in values.items() if is_formula(text)}
     declared = [_optional(p) if p.name.lower() in computed else p for p in query.parameters]
     try:
-        bind(
-            declared,
-            {key: None if key.lower() in computed else Typed(text) for key, text in values.items()},
-            zone,
-        )
+        refuse_references(values.values() if query.incremental else ())
+        bind(declared, job_values(values, folder, check_value), zone)
     except InputError as error:
         problems.append(str(error))
     try:

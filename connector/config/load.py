@@ -1,6 +1,7 @@
 """Reads the config folder."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +60,8 @@ def _in_file(path: object, read: Callable[[], T]) -> T:
     except ConnectorError as error:
         problems = error.args if isinstance(error, ConfigError) else [str(error)]
         raise ConfigError(*(redact(f"{path}: {problem}") for problem in problems)) from None
+    except Exception as error:  # as from a plug-in, which must cost only its own items
+        raise ConfigError(redact(f"{path}: it can't be loaded: {error!r}")) from None
 
 
 def _top_values(folder: Path, name: str, other_file: str, other_keys: tuple[Key, ...]) -> dict[str, str]:
@@ -163,6 +166,11 @@ def _item_values(paths: list[Path]) -> dict[str, str]:
     if not properties:
         raise InputError(f"it needs {paths[0].stem}.properties beside it, with at least source = NAME.")
     values = _values(properties)
+    inline = "".join(text for key, text in values.items() if key.lower() == "sql")
+    if any(re.search(r"[\t\n\r\f]", literal) for literal in re.findall(r"'[^']*'", inline)):
+        raise InputError(
+            "sql: in a string, \\n or \\t may be meant as written. Double the \\, or use a .sql file."
+        )
     for path in paths[len(properties) :]:
         if "sql" in map(str.lower, values):
             raise InputError(f"the SQL is given twice, in {path.name} and elsewhere. Keep one.")

@@ -1,7 +1,7 @@
 """queries/NAME.properties."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -9,23 +9,23 @@ from zoneinfo import ZoneInfo
 from connector.config.model import Items
 from connector.core.errors import ConfigError, InputError, suggestion
 from connector.core.increments import Incremental
-from connector.core.parameter_text import Typed
 from connector.core.parameters import Parameter, ParameterType
 from connector.core.units import parse_boolean, parse_count
 from connector.remote.settings import HANDLER
 from connector.results.formats import Format
 from connector.runner.task import Query
 from connector.sources.registry import source_type
-from connector.sources.sql.statement import Slot
+from connector.sources.sql.statement import Slot, Statement
 from connector.support.extras import require_module
 from connector.support.keys import Key, choice, duration, matching, names, read_keys, read_one_key
+from connector.support.secrets import Secret, is_reference
 
 _SOURCE = Key("source", str, "Name a file in the sources folder.", required=True)
 _FILE_NAME = matching(r"([\w.-]|\{(query|id|time)\})+", "letters, digits, . _ - and {query}, {id} or {time}")
 QUERY_KEYS = (
     _SOURCE,
     Key("param.", ParameterType.parse, "Declares a parameter and its type."),
-    Key("default.", str, "A parameter's value when it is left out."),
+    Key("default.", str, "A parameter's value when it is left out.", looked_up_later=True),
     Key("format", choice("csv", "jsonl", "parquet"), "The result's format.", "csv"),
     Key("compression", choice("none", "gzip"), "How it is compressed.", "none"),
     Key("timeout", duration(0.1), "The longest that one attempt may run.", "1h"),
@@ -48,16 +48,17 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
     source = items.source(read_one_key(given, _SOURCE, folder))
     kind = source_type(source.type)
     keys = read_keys(given, [*QUERY_KEYS, *kind.query_keys], folder)
-    parameters = _parameters(keys, zone)
+    parameters = _parameters(keys, zone, folder)
     incremental = _incremental(keys, source.type)
-    if source.type == "files" and (keys["format"], keys["compression"]) != ("csv", "none"):
+    if kind.sends_files and (keys["format"], keys["compression"]) != ("csv", "none"):
         raise InputError("files are sent byte for byte, so format and compression don't apply.")
     if keys["format"] == "parquet":
         require_module("pyarrow", "parquet")
     options = {key.name: keys[key.name] for key in kind.query_keys}
     plan = kind.prepare(source, options, (*parameters, _SINCE) if incremental else parameters)
     if incremental:
-        _require_since(plan.parts)
+        _require_every_row(plan)
+    keeps_mark = bool(incremental) or kind.sends_files
     return Query(
         name=name,
         source=source.name,
@@ -66,31 +67,42 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
         format=Format(keys["format"], keys["compression"]),
         description=keys["description"] or "",
         incremental=incremental,
+        keeps_mark=keeps_mark,
         # Two runs at once would both send what neither has yet marked as sent.
-        max_concurrent=1 if incremental or source.type == "files" else keys["max_concurrent"],
+        max_concurrent=1 if keeps_mark else keys["max_concurrent"],
         **{
             key: keys[key] for key in ("timeout", "attempts", "retry_delay", "handler", "file_name", "remote")
         },
     )
 
 
-def _parameters(keys: Mapping[str, Any], zone: ZoneInfo) -> tuple[Parameter, ...]:
+def _parameters(keys: Mapping[str, Any], zone: ZoneInfo, folder: Path) -> tuple[Parameter, ...]:
     defaults = {name.lower(): text for name, text in keys["default."].items()}
-    parameters = tuple(
-        Parameter(name, kind, defaults.pop(name.lower(), None)) for name, kind in keys["param."].items()
-    )
-    problems = [f"default.{name} has no param.{name}.{suggestion(name, keys['param.'])}" for name in defaults]
-    for parameter in parameters:
-        if not re.fullmatch(r"[^\W\d]\w*", parameter.name):
-            problems.append(f"param.{parameter.name}: a name is a letter, then letters, digits and _.")
+    parameters, problems = [], []
+    for name, kind in keys["param."].items():
+        default = defaults.pop(name.lower(), None)
+        look_up = Secret(default, folder).reveal if is_reference(default or "") else None
+        parameters.append(parameter := Parameter(name, kind, default, look_up))
+        if not re.fullmatch(r"[^\W\d]\w*", name):
+            problems.append(f"param.{name}: a name is a letter, then letters, digits and _.")
         try:
-            if parameter.default is not None:
-                parameter.type.read(Typed(parameter.default), zone)
+            if default is not None:
+                kind.read(parameter.fallback(), zone)
         except InputError as error:
-            problems.append(f"default.{parameter.name}: {error}")
+            problems.append(f"default.{name}: {error}")
+    problems += [
+        f"default.{name} has no param.{name}.{suggestion(name, keys['param.'])}" for name in defaults
+    ]
     if problems:
         raise ConfigError(*problems)
-    return parameters
+    return tuple(parameters)
+
+
+def refuse_references(texts: Iterable[str]) -> None:
+    if any(map(is_reference, texts)):
+        raise InputError(
+            "an incremental query's parameters are saved with its position, so none can be a ${…}."
+        )
 
 
 def _incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental | None:
@@ -103,13 +115,19 @@ def _incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental | Non
         raise InputError(f"an incremental query also needs {' and '.join(missing)}.")
     if "since" in map(str.lower, keys["param."]):
         raise InputError("param.since: an incremental query is given :since by the agent. Remove this key.")
+    refuse_references(keys["default."].values())
     try:
         return Incremental.parse(**parts)
     except InputError as error:
         raise InputError(f"incremental.start or incremental.look_back: {error}") from None
 
 
-def _require_since(parts: tuple[str | Slot, ...]) -> None:
+def _require_every_row(statement: Statement) -> None:
+    if limits := statement.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
+        raise InputError(
+            f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
+        )
+    parts = statement.parts
     before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
     if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
         raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")

@@ -13,7 +13,21 @@ class Number(str):
     __slots__ = ()
 
 
-def loads(text: str | bytes | bytearray, pairs: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
+class WithRepeats(dict[str, Any]):
+    """An object that names a member twice. Written out again, it still does."""
+
+    pairs: list[tuple[str, Any]]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) == len(pairs):
+        return members
+    repeating = WithRepeats(members)
+    repeating.pairs = pairs
+    return repeating
+
+
+def loads(text: str | bytes | bytearray, pairs: Callable[[list[tuple[str, Any]]], Any] = _object) -> Any:
     try:
         return json.loads(
             text, parse_int=Number, parse_float=Number, parse_constant=str, object_pairs_hook=pairs
@@ -38,7 +52,8 @@ def _dump(value: Any) -> str:
     if isinstance(value, Number):
         return value
     if isinstance(value, dict):
-        return "{" + ",".join([f"{quote(key)}:{_dump(item)}" for key, item in value.items()]) + "}"
+        pairs = value.pairs if isinstance(value, WithRepeats) else value.items()
+        return "{" + ",".join([f"{quote(key)}:{_dump(item)}" for key, item in pairs]) + "}"
     if isinstance(value, list):
         return "[" + ",".join([_dump(item) for item in value]) + "]"
     return quote(value)

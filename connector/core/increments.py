@@ -1,12 +1,14 @@
 """Positions in the column that an incremental query follows."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from connector.core.errors import InputError, quoted
+from connector.core.parameters import Value, canonical
 from connector.core.times import split_timestamp, with_decimals
 from connector.core.units import parse_duration
 
@@ -61,3 +63,13 @@ class Incremental:
 
     def window_start(self, position: Position) -> Position:
         return position - self.look_back if self.look_back else position  # type: ignore[operator]
+
+
+def parameter_set(values: Mapping[str, Value]) -> str:
+    """What a position is kept under. A list's order means nothing to `IN`."""
+    return canonical(
+        {
+            name: sorted(set(value), key=str) if isinstance(value, list) else value
+            for name, value in values.items()
+        }
+    )

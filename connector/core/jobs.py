@@ -70,6 +70,11 @@ class Job:
     unreachable_since: float | None
     message: str
 
+    @property
+    def ready_at(self) -> float:
+        """When it was first both due and known."""
+        return max(Instant.from_key(self.due).seconds, self.admitted_at)
+
 
 @dataclass(frozen=True, slots=True)
 class StatusRow:

@@ -10,7 +10,7 @@ from connector.core.errors import InputError, quoted
 SIZE_LIMIT = 64 * 1024
 
 _QUOTED = r'"(?:[^"]|"")*+"'
-_JSON_ARRAY = r'\[(?:"(?:[^"\\]|\\.)*+"|[^]"])*+\]'
+_JSON_ARRAY = r'\[(?:"(?:[^"\\]|\\.)*+"|[^][";=])*+\]'
 _QUOTED_LIST = rf'(?:{_QUOTED}|[^",;\r\n]*+)(?:[ \t]*+,[ \t]*+(?:{_QUOTED}|[^",;\r\n]*+))*+'
 _PAIR = re.compile(
     rf"([^=;\r\n]*+)=[ \t]*+({_JSON_ARRAY}|{_QUOTED_LIST}|[^;\r\n]*+)[ \t]*+(?:[;\r\n][;\s]*+|\Z)"

@@ -25,7 +25,8 @@ def _text(text: str, zone: ZoneInfo) -> str:
 
 
 def _integer(text: str, zone: ZoneInfo) -> int:
-    if re.fullmatch(r"[+-]?[0-9]{1,19}", text.strip()) and -(2**63) <= int(text) < 2**63:
+    text = text.strip()
+    if re.fullmatch(r"[+-]?[0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
         return int(text)
     raise InputError(f"{quoted(text)} is not a 64-bit integer like 1234, with no separators.")
 
@@ -34,7 +35,7 @@ def _decimal(text: str, zone: ZoneInfo) -> Decimal:
     if re.fullmatch(
         r"[+-]?([0-9]{1,500}(\.[0-9]{0,500})?|\.[0-9]{1,500})([eE][+-]?[0-9]{1,3})?", text.strip()
     ):
-        return Decimal(text)
+        return Decimal(text.strip())
     raise InputError(f"{quoted(text)} is not a decimal like 1234.5, with a point and no separators.")
 
 
@@ -121,10 +122,16 @@ class Parameter:
     name: str
     type: ParameterType
     default: str | None = None
+    look_up: Callable[[], str] | None = None  # where the default is a reference, like ${env:NAME}
 
     @property
     def required(self) -> bool:
         return self.default is None and not self.type.optional
+
+    def fallback(self) -> str | None:
+        if self.look_up:
+            return self.look_up()
+        return None if self.default is None else Typed(self.default)
 
 
 def bind(declared: Sequence[Parameter], given: Mapping[str, Any], zone: ZoneInfo) -> dict[str, Value]:
@@ -142,9 +149,11 @@ def bind(declared: Sequence[Parameter], given: Mapping[str, Any], zone: ZoneInfo
         if parameter.required and parameter.name.lower() not in offered:
             problems.append(f"{label} is missing.")
             continue
-        default = None if parameter.default is None else Typed(parameter.default)
         try:
-            values[parameter.name] = parameter.type.read(offered.get(parameter.name.lower(), default), zone)
+            key = parameter.name.lower()
+            values[parameter.name] = parameter.type.read(
+                offered[key] if key in offered else parameter.fallback(), zone
+            )
         except InputError as error:
             problems.append(f"{label}: {error}")
     if problems:

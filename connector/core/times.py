@@ -34,7 +34,9 @@ def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(known[name.strip().lower()])
     except KeyError:
-        hint = suggestion(name, known.values()) or " Use a name like UTC or Europe/London."
+        # The nearest spelling to an abbreviation or an offset is hours away from what was meant.
+        places = [zone for zone in known.values() if "/" in zone and not zone.startswith("Etc/")]
+        hint = ("/" in name and suggestion(name, places)) or " Use a name like UTC or Europe/London."
         raise InputError(f"{quoted(name)} is not a time zone.{hint}") from None
 
 
@@ -99,6 +101,11 @@ class Instant:
     def key(self) -> str:
         """Text that sorts in time order."""
         return f"{self.second}.{self.decimals.ljust(12, '0')}"
+
+    @property
+    def compact(self) -> str:
+        """For names: 20260304T023000Z."""
+        return self.second.replace("-", "").replace(":", "") + "Z"
 
     @property
     def seconds(self) -> float:

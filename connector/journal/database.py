@@ -14,6 +14,8 @@ from connector.results.spool import Spool
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 FORMAT_VERSION = len(list(_MIGRATIONS.glob("*.sql")))
+# Jobs that have started and have no result yet. Spelled as in the index `jobs_started`, so that it is used.
+STARTED = "position IS NOT NULL AND state <> 'done' AND state <> 'delivering'"
 
 
 class JournalUnavailable(ConnectorError):

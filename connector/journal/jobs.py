@@ -6,18 +6,15 @@ from collections.abc import Collection, Iterable
 from connector.core.errors import one_line
 from connector.core.jobs import Job, NewJob, Status, id_order
 from connector.core.revisions import Revision
-from connector.journal.database import Database
-from connector.journal.marks import Marks
+from connector.journal.database import STARTED, Database
 from connector.journal.statuses import Statuses
 
-# Spelled as in the index `jobs_started`, so that SQLite uses it.
-STARTED = "position IS NOT NULL AND state <> 'done' AND state <> 'delivering'"
 _REPLACED = "A newer revision of the request took its place."
 
 
 class Jobs:
-    def __init__(self, database: Database, statuses: Statuses, marks: Marks) -> None:
-        self._db, self._statuses, self._marks = database, statuses, marks
+    def __init__(self, database: Database, statuses: Statuses) -> None:
+        self._db, self._statuses = database, statuses
 
     def revisions(self, ids: Collection[str]) -> dict[str, Revision]:
         rows = self._db.rows(
@@ -81,22 +78,28 @@ class Jobs:
         sql = f"SELECT number FROM jobs INDEXED BY jobs_started WHERE {STARTED} AND state = 'running'"
         return {number for (number,) in self._db.rows(sql)}
 
-    def claim(self, job: int) -> None:
+    def claim(self, job: Job, runs_alone: bool) -> None:
         """The attempt counts from here, so that a query which kills the agent can't do so for ever."""
         with self._db.transaction():
+            if runs_alone:
+                # Any that was put back gives up its place. Otherwise this result would wait for that
+                # job, which in an incremental query waits for this result.
+                self._db.rows(
+                    f"""UPDATE jobs INDEXED BY jobs_started SET position = NULL
+                        WHERE query = ? AND {STARTED} AND state = 'waiting' AND number <> ?""",
+                    *(job.query, job.number),
+                )
             attempt = self._db.value(
                 "INSERT INTO attempts (job, started_at) VALUES (?, ?) RETURNING number",
-                job,
-                self._db.clock.now(),
+                *(job.number, self._db.clock.now()),
             )
             if not self._db.rows(
                 """UPDATE jobs SET state = 'running', attempts = attempts + 1,
                    position = coalesce(position, ?)
                    WHERE number = ? AND state = 'waiting' RETURNING 1""",
-                attempt,
-                job,
+                *(attempt, job.number),
             ):
-                raise LookupError(f"job {job} was claimed, but is not waiting")
+                raise LookupError(f"job {job.id} was claimed, but is not waiting")
 
     def end_attempt(self, job: int, ending: str) -> None:
         self._db.rows(
@@ -164,7 +167,6 @@ class Jobs:
         if state == "running":
             self.end_attempt(job, message or outcome)
         if state == "delivering":
-            self._marks.settle(job, keep=outcome == Status.SUCCESS)
             self._db.ring(self._db.bells.delivered)
         else:  # later results may have been waiting for this job
             self._db.ring(self._db.bells.jobs, self._db.bells.files)
@@ -186,6 +188,9 @@ class Jobs:
                 *(before, requests_before, json.dumps(list(still_listed)), limit),
             )
             chosen = "IN (SELECT value FROM json_each(?))"
+            self._db.release(
+                self._db.rows(f"DELETE FROM marks WHERE job {chosen} RETURNING spool_key", numbers)
+            )
             self._db.release(
                 self._db.rows(f"DELETE FROM files WHERE job {chosen} RETURNING spool_key", numbers)
             )

@@ -2,7 +2,7 @@
 
 from connector.core.errors import InputError
 from connector.core.jobs import Mark
-from connector.journal.database import Database
+from connector.journal.database import STARTED, Database
 
 ANY_PARAMETERS = "*"
 
@@ -11,7 +11,15 @@ class Marks:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def current(self, query: str, parameters: str) -> Mark:
+    def begin_run(self, query: str, parameters: str) -> Mark:
+        """The mark that a run starts from. It also takes over the rows of any increment that was refused."""
+        refused = "query = ? AND parameters = ? AND job <> 0"
+        self._db.rows(
+            f"UPDATE files SET overtaken = 1 WHERE job IN (SELECT job FROM marks WHERE {refused})",
+            query,
+            parameters,
+        )
+        self._remove(refused, query, parameters)
         rows = self._db.rows(
             """SELECT position, since, spool_key FROM marks
                WHERE query = ?1 AND parameters IN (?2, ?3) AND job = 0 ORDER BY parameters = ?3""",
@@ -32,25 +40,19 @@ class Marks:
             mark.sent,
         )
 
-    def settle(self, job: int, keep: bool) -> None:
-        """Puts the job's proposed mark into effect, or drops it."""
-        for query, parameters, position, since, key in self._db.rows(
-            """DELETE FROM marks WHERE job = ? AND job <> 0
-               RETURNING query, parameters, position, since, spool_key""",
-            job,
+    def confirm(self, job: int) -> None:
+        """Puts the job's proposed mark, if it has one, into effect."""
+        for query, parameters in self._db.rows(
+            "SELECT query, parameters FROM marks WHERE job = ? AND job <> 0", job
         ):
-            if keep:
-                self._remove("query = ? AND parameters = ? AND job = 0", query, parameters)
-                self.propose(0, query, parameters, Mark(position, since, key))
-            else:
-                self._db.release([(key,)])
+            self._remove("query = ? AND parameters = ? AND job = 0", query, parameters)
+            self._db.rows("UPDATE marks SET job = 0 WHERE job = ? AND job <> 0", job)
 
     def rewind(self, query: str, parameters: str, position: str | None) -> None:
         """The next run sends every row from `position` on, whether or not it was sent before."""
         with self._db.transaction():
             if running := self._db.value(
-                """SELECT id FROM jobs WHERE query = ? AND state = 'running'
-                   AND position IS NOT NULL AND state <> 'done' AND state <> 'delivering'""",
+                f"SELECT id FROM jobs WHERE query = ? AND state = 'running' AND {STARTED}",
                 query,
             ):
                 raise InputError(f"Job {running} is running {query} now. Wait for it, or cancel it.")
@@ -66,12 +68,12 @@ class Marks:
             self._db.rows("SELECT query, parameters, position FROM marks WHERE job = 0 AND position NOTNULL")
         )
 
-    def schedules(self) -> dict[str, float]:
-        """By lower-case name, the time up to which each local job's runs are admitted or passed over."""
-        return dict(self._db.rows("SELECT name, handled_until FROM schedules"))
+    def schedules(self) -> dict[str, tuple[str, float]]:
+        """By job: its rule, and the time up to which its runs are admitted or passed over."""
+        return {row[0]: row[1:] for row in self._db.rows("SELECT name, rule, handled_until FROM schedules")}
 
-    def move_schedule(self, name: str, handled_until: float | None) -> None:
-        with self._db.transaction():
-            self._db.rows("DELETE FROM schedules WHERE name = ?", name)
-            if handled_until is not None:
-                self._db.rows("INSERT INTO schedules VALUES (?, ?)", name, handled_until)
+    def move_schedule(self, name: str, rule: str, handled_until: float) -> None:
+        self._db.rows("REPLACE INTO schedules VALUES (?, ?, ?)", name, rule, handled_until)
+
+    def forget_schedule(self, name: str) -> None:
+        self._db.rows("DELETE FROM schedules WHERE name = ?", name)

@@ -3,17 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from connector.core.errors import one_line
-from connector.core.jobs import Job, Status
-from connector.journal.database import Database
-from connector.journal.jobs import STARTED, Jobs
+from connector.core.errors import InputError, one_line
+from connector.core.jobs import BUILT_IN_QUERIES, Job, Status
+from connector.journal.database import STARTED, Database
+from connector.journal.jobs import Jobs
 from connector.journal.marks import Marks
 from connector.results.spool import Content, Result, ResultFile
 
 # A result waits for any job of its query that started earlier and has no result yet.
-_IN_TURN = (
-    f"NOT EXISTS (SELECT 1 FROM jobs WHERE query = files.query AND {STARTED} AND position < files.position)"
-)
+_IN_TURN = f"""(files.query IN {BUILT_IN_QUERIES} OR NOT EXISTS (
+    SELECT 1 FROM jobs WHERE query = files.query AND {STARTED} AND position < files.position))"""
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Outbox:
             if result.mark:
                 self._marks.propose(job.number, job.query, mark_parameters, result.mark)
                 if result.mark.position is None:  # a folder's files count as sent once they are safe here
-                    self._marks.settle(job.number, keep=True)
+                    self._marks.confirm(job.number)
             if not result.files:
                 self._jobs.conclude(job.number, "delivering", Status.SUCCESS)
             self._db.ring(self._db.bells.files)
@@ -98,9 +97,14 @@ class Outbox:
             for sent in files:
                 self._db.rows("DELETE FROM files WHERE number = ?", sent.number)
                 self._db.release([(sent.file.content.key,)])
-                last = not self._db.value("SELECT 1 FROM files WHERE job = ?", sent.job)
-                if last and self._jobs.conclude(sent.job, "delivering", Status.SUCCESS):
-                    completed.append(sent)
+                if not self._db.value("SELECT 1 FROM files WHERE job = ?", sent.job):
+                    self._marks.confirm(sent.job)
+                    if self._jobs.conclude(sent.job, "delivering", Status.SUCCESS):
+                        completed.append(sent)
+                    else:  # after `connector retry`
+                        self._db.rows(
+                            "UPDATE jobs SET resent_at = ? WHERE number = ?", self._db.clock.now(), sent.job
+                        )
             self._db.ring(self._db.bells.delivered)
         return completed
 
@@ -113,6 +117,12 @@ class Outbox:
     def retry(self, job_id: str) -> list[str]:
         """Queues a job's refused files again, and returns their names. Its final status stays."""
         with self._db.transaction():
+            if self._db.value(
+                "SELECT 1 FROM files JOIN jobs ON job = jobs.number WHERE id = ? AND overtaken", job_id
+            ):
+                raise InputError(
+                    "A later run has taken over this increment's rows, so they would arrive twice."
+                )
             rows = self._db.rows(
                 """UPDATE files SET refusal = NULL
                    WHERE refusal IS NOT NULL AND job IN (SELECT number FROM jobs WHERE id = ?)

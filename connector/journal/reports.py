@@ -3,8 +3,7 @@
 from typing import Any
 
 from connector.core.times import Instant, format_time
-from connector.journal.database import Database
-from connector.journal.jobs import STARTED
+from connector.journal.database import STARTED, Database
 
 OPEN_STATES = ("waiting", "running", "delivering")
 OUTCOMES = ("success", "rejected", "failed", "cancelled", "replaced")
@@ -12,7 +11,7 @@ OUTBOX_FIGURES = ("unsent_files", "unsent_bytes", "refused_files", "refused_byte
 
 _JOB_COLUMNS = (
     *("number", "id", "query", "parameters", "due", "state", "outcome", "message", "result_files"),
-    *("row_count", "admitted_at", "finished_at", "reported_at"),
+    *("row_count", "admitted_at", "finished_at", "reported_at", "resent_at"),
 )
 
 

@@ -24,7 +24,7 @@ class Journal:
         self._db = Database(folder / JOURNAL_FILE, self.spool, clock)
         self.statuses = Statuses(self._db)
         self.marks = Marks(self._db)
-        self.jobs = Jobs(self._db, self.statuses, self.marks)
+        self.jobs = Jobs(self._db, self.statuses)
         self.outbox = Outbox(self._db, self.jobs, self.marks)
         self.reports = Reports(self._db)
         self.close, self.close_for_exit = self._db.close, self._db.close_for_exit

@@ -1,5 +1,6 @@
 """Turns what goes wrong on the network into a cause and something to do."""
 
+import re
 import socket
 import ssl
 import time
@@ -80,8 +81,10 @@ def explain(error: BaseException, host: str, has_certificate: bool) -> HttpFailu
             Stage.TLS,
         )
     if find(urllib3_errors.ProxyError) and not find(ssl.SSLError, ConnectionResetError):
-        keys = "proxy_username and proxy_password" if "407" in detail or "401" in detail else "proxy_url"
-        return HttpFailure(f"The proxy didn't connect us to {host}: {detail}. Check {keys}.", Stage.PROXY)
+        refused = re.search(r"failed: (401|403|407)", detail)
+        keys = "proxy_username and proxy_password" if refused else "proxy_url"
+        message = f"The proxy didn't connect us to {host}: {detail}. Check {keys}."
+        return HttpFailure(message, Stage.PROXY, int(refused[1]) if refused else None)
     if find(socket.gaierror):
         return HttpFailure(
             f"The name in {host} can't be looked up: {detail}. Check the URL and this host's DNS, "

@@ -13,14 +13,14 @@ T = TypeVar("T")
 _LONGEST_WAIT_IN_A_CALL = 2.0
 
 
-def backoff(failures: int, first: float, cap: float, chance: Callable[[], float] = random.random) -> float:
+def backoff(failures: int, first: float, cap: float) -> float:
     """Doubles from `first` up to `cap`, with jitter so that agents don't return in step."""
-    return float(min(cap, first * 2 ** min(failures - 1, 30)) * (0.5 + chance() / 2))
+    return float(min(cap, first * 2 ** min(failures - 1, 30)) * (0.5 + random.random() / 2))
 
 
 def is_passing(failure: HttpFailure) -> bool:
     """Whether the same request may well succeed later, with nobody changing anything."""
-    if failure.stage is Stage.REPLY:
+    if failure.stage is Stage.REPLY or failure.status:
         return failure.status in (408, 425, 429) or (failure.status or 0) >= 500
     return failure.stage is not Stage.TLS
 

@@ -1,16 +1,21 @@
 """Reads a page of the request object, in OData V4, V3 or V2."""
 
 import hashlib
+import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from connector.core import exact_json
 from connector.core.errors import InputError, quoted
 from connector.core.jobs import Request
+from connector.core.times import Instant
 from connector.remote.settings import PlatformSettings
 
 _LONGEST_ID = 256
+_LIKE_PARAMETERS = re.compile(r'\s*(\{\s*"(?!__)|\w+\s*=)')
 _LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "__next")
 
 
@@ -23,6 +28,8 @@ class Page:
     requests: list[Request] = field(default_factory=list)
     unusable: str | None = None  # what is wrong with a row that can't even be Rejected
     fields: frozenset[str] = frozenset()
+    token: str | None = None  # if the platform can hold polls
+    server_time: str = ""
 
 
 def _rows_and_link(document: Any) -> tuple[list[Any], Any]:
@@ -35,7 +42,12 @@ def _rows_and_link(document: Any) -> tuple[list[Any], Any]:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else str(value) if isinstance(value, str) else exact_json.dumps(value)
+    if value is None or isinstance(value, str):
+        return str(value or "")
+    try:
+        return exact_json.dumps(value)
+    except InputError as error:
+        return f"({error})"  # which no field accepts, so that only this row is Rejected
 
 
 def _values(row: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
@@ -44,6 +56,28 @@ def _values(row: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
     except KeyError:
         folded = {name.lower(): value for name, value in row.items()}
         return {ours: folded[name.lower()] for ours, name in names.items() if name.lower() in folded}
+
+
+def _is_future(text: str, zone: ZoneInfo) -> bool:
+    try:
+        return Instant.parse(text, zone).seconds > time.time()
+    except InputError:
+        return False
+
+
+def _misnamed_field(
+    row: Mapping[str, Any], values: Mapping[str, Any], settings: PlatformSettings
+) -> str | None:
+    """Some servers leave out a null, so an absent field counts as empty. But if another member holds
+    what it should have, the request would run early or without its parameters."""
+    for ours, fits in (
+        ("execution_time", lambda text: _is_future(text, settings.timezone)),
+        ("parameters", _LIKE_PARAMETERS.match),
+    ):
+        for name, value in row.items() if ours not in values else ():
+            if not name.startswith(("@", "_")) and value not in values.values() and fits(_text(value)):
+                return f"It has no {settings.fields[ours]}, but has {quoted(name)}. Check field.{ours}."
+    return None
 
 
 def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
@@ -57,8 +91,8 @@ def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
     for row in rows:
         values = _values(row if isinstance(row, dict) else {}, settings.fields)
         fields.update(values)
-        request_id, time = values.get("id"), _text(values.get("execution_time"))
-        identities.add(hash((_text(request_id), time)))
+        request_id, when = values.get("id"), _text(values.get("execution_time"))
+        identities.add(hash((_text(request_id), when)))
         if missing := [ours for ours in ("id", "connector_name", "status") if ours not in values]:
             page.unusable = f"A row has no field {settings.fields[missing[0]]}. Check field.{missing[0]}."
             continue
@@ -73,9 +107,12 @@ def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
                 f"A row is passed over, since no status could name its Id {quoted(_text(request_id))}."
             )
             continue
+        if doubt := _misnamed_field(row, values, settings):
+            page.unusable = f"Request {request_id} is passed over. {doubt}"
+            continue
         query, parameters = _text(values.get("query_name")), _text(values.get("parameters"))
-        content = f"{len(query)} {len(time)} {query}{time}{parameters}".encode(errors="surrogatepass")
+        content = f"{len(query)} {len(when)} {query}{when}{parameters}".encode(errors="surrogatepass")
         fingerprint = hashlib.blake2b(content, digest_size=16).digest()
-        page.requests.append(Request(str(request_id), query, time, parameters, listing, fingerprint))
+        page.requests.append(Request(str(request_id), query, when, parameters, listing, fingerprint))
     page.rows, page.fields = frozenset(identities), frozenset(fields)
     return page

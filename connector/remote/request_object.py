@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from connector.core.errors import InputError
 from connector.core.jobs import Listing
-from connector.net.failures import CERTIFICATE_HINT, HttpFailure, http_date
+from connector.net.failures import CERTIFICATE_HINT, HttpFailure
 from connector.net.http import HttpClient, Reply
 from connector.net.retry import with_quick_retries
 from connector.net.urls import resolve
@@ -21,9 +21,7 @@ _PAGE_LIMIT = 50_000
 
 
 class Listings(Protocol):
-    token: str | None  # from the last scan's first page, if the platform can hold polls
-
-    def scan(self, with_accepted: bool, hold: bool) -> Iterator[Page]: ...
+    def scan(self, with_accepted: bool, token: str | None) -> Iterator[Page]: ...
 
 
 def refusal_hint(reply: Reply) -> str:
@@ -43,8 +41,6 @@ def _literal(text: str) -> str:
 class RequestObject:
     def __init__(self, settings: PlatformSettings, client: HttpClient) -> None:
         self._settings, self._client = settings, client
-        self.token: str | None = None
-        self.server_time: float | None = None
 
     def url(self, with_accepted: bool) -> str:
         settings, fields = self._settings, self._settings.fields
@@ -59,23 +55,21 @@ class RequestObject:
         options = f"$filter={escape(condition)}&$orderby={escape(order)}"
         return f"{settings.service_url}/{escape(settings.object_name)}?{options}"
 
-    def scan(self, with_accepted: bool, hold: bool) -> Iterator[Page]:
-        """With `hold`, the platform may keep the first page back until something changes."""
+    def scan(self, with_accepted: bool, token: str | None) -> Iterator[Page]:
+        """With a `token`, the platform may keep the first page back until something changes."""
         url, headers = self.url(with_accepted), {}
         if self._settings.held_polls:
-            headers["Prefer"] = f"hold={HOLD_SECONDS}"
-            if hold and self.token:
-                headers["Queue-Token"] = self.token
+            headers = {"Prefer": f"hold={HOLD_SECONDS}"} | ({"Queue-Token": token} if token else {})
         reply = self._get(url, headers)
-        token = reply.headers.get("Queue-Token", "")
-        self.token = token if token and token.isprintable() and self._settings.held_polls else None
-        self.server_time = http_date(reply.headers.get("Date", ""))
         visited = {hash(url)}
         while len(visited) < _PAGE_LIMIT:
             try:
                 page = parse_page(reply.body, self._settings)
             except InputError as error:
                 raise HttpFailure(f"The reply to a poll is not OData: {error} Check service_url.") from None
+            token = reply.headers.get("Queue-Token")
+            page.token = token if token and token.isprintable() and self._settings.held_polls else None
+            page.server_time = reply.headers.get("Date", "")
             yield page
             if not page.link:
                 return

@@ -85,7 +85,7 @@ class Bucket:
                 else io.BytesIO(content.inline or b"") as body
             ):
                 self._client.upload_fileobj(body, self._bucket, key, extra, Config=parts)
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, OSError) as error:
             if "EntityTooLarge" in str(error):
                 raise Refused(f"S3: {error}.") from None
             raise ConnectorError(f"S3: {error}. Check file_handler_url and the s3.* keys.") from None

@@ -176,4 +176,10 @@ def _misfits(keys: Mapping[str, Any]) -> list[str]:
         problems.append("file_handler_url: put the ? part at the end of upload_path instead.")
     if len({(keys[f"status.{listing}"] or "").lower() for listing in Listing}) < len(Listing):
         problems.append("status.queued, status.cancelling and status.accepted must differ.")
+    polled = {(keys[f"status.{name}"] or "").lower() for name in ("queued", "cancelling", "accepted")}
+    problems += [
+        f"status.{name}: a final status can't be one that is polled for."
+        for name in ("rejected", "success", "failed", "cancelled")
+        if keys[f"status.{name}"] and keys[f"status.{name}"].lower() in polled
+    ]
     return problems

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from connector.core.jobs import StatusRow
-from connector.core.times import format_time
+from connector.core.times import Instant, format_time
 from connector.remote.settings import PlatformSettings
 from connector.results.names import file_name
 
@@ -43,5 +43,5 @@ def build_status_file(settings: PlatformSettings, rows: Sequence[StatusRow]) -> 
         body += data
         last = row.number
     # The time and row number sort the names in the order of sending, for importers that list a folder.
-    stem = f"status_{format_time(rows[0].at).replace('-', '').replace(':', '')}_{rows[0].number:012}"
+    stem = f"status_{Instant.at(rows[0].at).compact}_{rows[0].number:012}"
     return file_name(stem, os.urandom(16).hex(), ".csv"), bytes(body), last

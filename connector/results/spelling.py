@@ -1,6 +1,7 @@
 """Values as text, the way PostgreSQL writes them."""
 
 import math
+from array import array
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -24,6 +25,15 @@ def spell_float(value: float) -> str:
     while math.isfinite(neighbour) and 2 * Fraction(shortest) == exact + Fraction(neighbour):
         shortest, digits = Decimal(f"{value:.{digits}e}"), digits + 1
     return format(shortest.normalize(), "e")
+
+
+def spell_real(value: float) -> str:
+    """A 32-bit float, in the fewest digits that give it back."""
+    for digits in range(9):
+        shortest = Decimal(f"{value:.{digits}e}")
+        if array("f", [float(shortest)])[0] == value:
+            break
+    return f"{float(shortest):.{digits}e}" if abs(value) >= 1e6 else spell_float(float(shortest))
 
 
 def _spell_clock(value: datetime | time) -> str:
@@ -64,6 +74,7 @@ _TYPES: dict[type, tuple[Kind, Callable[[Any], str]]] = {
     bytearray: (Kind.BYTES, _spell_bytes),
     memoryview: (Kind.BYTES, _spell_bytes),
     dict: (Kind.JSON, exact_json.dumps),
+    exact_json.WithRepeats: (Kind.JSON, exact_json.dumps),
     list: (Kind.JSON, exact_json.dumps),
 }
 _OTHER = (Kind.TEXT, str)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -74,18 +75,24 @@ class Spool:
             return content.key is None or self.path(content.key).stat().st_size == content.size
         except FileNotFoundError:
             return False
+        except OSError:
+            return True  # it may be there, and reading it gives the cause
 
     def chunks(self, content: Content) -> Iterator[bytes]:
         if content.key is None:
             yield content.inline or b""
             return
-        with self.path(content.key).open("rb", buffering=0) as file:
-            while chunk := file.read(256 * 1024):
-                yield chunk
+        try:
+            with self.path(content.key).open("rb", buffering=0) as file:
+                while chunk := file.read(256 * 1024):
+                    yield chunk
+        except OSError as error:
+            raise ConnectorError(f"{self.path(content.key)} can't be read: {error.strerror}.") from None
 
     def remove(self, keys: Iterable[str | None]) -> None:
         for key in filter(None, keys):
-            self.path(key).unlink(missing_ok=True)
+            with suppress(OSError):  # the next start removes whatever the journal doesn't name
+                self.path(key).unlink()
 
     def remove_run(self, run: str) -> None:
         """Every key that a run makes starts with its token, so this finds what a killed worker left."""

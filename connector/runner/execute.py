@@ -14,7 +14,6 @@ from connector.runner.sent import SentSet
 from connector.runner.task import Failure, Fault, Task
 from connector.sources.base import Extraction, Files, PassingFault, Source, SourceSettings, Unreachable
 from connector.sources.registry import open_source
-from connector.sources.sql.statement import Since
 from connector.support.secrets import redact
 
 
@@ -60,21 +59,20 @@ class Executor:
         query, source = task.query, self._open(task.source)
         with closing(SentSet(task.spool, task.mark.sent, f"{task.run}.sent")) as sent:
             if query.incremental:
-                return _run_increment(
-                    source, task, Increment(query.incremental, task.mark, sent, task.source.timezone)
-                )
+                increment = Increment(query.incremental, task.mark, task.source.timezone)
+                return _run_increment(source, task, increment, sent)
             with source.read(
                 Extraction(query.plan, task.values, query.timeout, query.format.name == "csv")
             ) as data:
                 return collect_files(data, task, sent) if isinstance(data, Files) else _save(data, task)
 
 
-def _run_increment(source: Source, task: Task, increment: Increment) -> Result:
-    values = {**task.values, "since": Since(increment.since)}
+def _run_increment(source: Source, task: Task, increment: Increment, sent: SentSet) -> Result:
+    values = {**task.values, "since": increment.since}
     with source.read(Extraction(task.query.plan, values, task.query.timeout)) as data:
         assert isinstance(data, Table)
-        result = _save(increment.new_rows(data), task)
-    return Result(result.files, result.rows, result.summary, increment.mark())
+        result = _save(increment.new_rows(data, sent), task)
+    return Result(result.files, result.rows, result.summary, increment.mark(sent))
 
 
 def _save(data: Table | CsvStream, task: Task) -> Result:
@@ -93,6 +91,8 @@ def as_failure(error: Exception) -> Failure:
         message = str(error)
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         message = f"the disk is full ({error.strerror}). Free some space, or ask for fewer rows."
+    elif isinstance(error, UnicodeError):
+        message = f"the source gave text that isn't valid Unicode ({getattr(error, 'reason', error)})."
     else:
         message = f"{type(error).__name__}: {error}"
     return Failure(fault, redact(message)[:4000])

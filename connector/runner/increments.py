@@ -11,18 +11,37 @@ from connector.core.jobs import Mark
 from connector.results.spelling import spell
 from connector.results.table import Batch, Kind, Table
 from connector.runner.sent import SentSet, token
+from connector.sources.sql.statement import Since
 
 
 class Increment:
     """One run. Every sent row at or after `since` is in the set, and no earlier row is wanted."""
 
-    def __init__(self, settings: Incremental, mark: Mark, sent: SentSet, zone: ZoneInfo) -> None:
-        self._settings, self._sent, self._zone = settings, sent, zone
+    def __init__(self, settings: Incremental, mark: Mark, zone: ZoneInfo) -> None:
+        self._settings, self._zone = settings, zone
         self._position_text = mark.position or settings.start
         self._position: Any = parse_position(self._position_text)
-        self.since: Any = parse_position(mark.since or settings.start)
+        self._since: Any = parse_position(mark.since or settings.start)
+        self._from_column = mark.sent is not None
 
-    def new_rows(self, table: Table) -> Table:
+    @property
+    def since(self) -> Since:
+        """For the SQL. A time that someone typed gets the source's offset, which suits any type of column."""
+        if isinstance(self._since, datetime) and self._since.tzinfo:
+            return Since(self._since.astimezone(self._zone))
+        if isinstance(self._since, datetime) and not self._from_column:
+            return Since(self._since.replace(tzinfo=self._zone))
+        return Since(self._since)
+
+    def rows_in_range(self, table: Table) -> Table:
+        """The database may give more, where it can't compare exactly."""
+        column = self._index(table, self._settings.column)
+        batches = (
+            [row for row in batch if self._follow(row[column]) >= self._since] for batch in table.batches
+        )
+        return Table(table.columns, batches)
+
+    def new_rows(self, table: Table, sent: SentSet) -> Table:
         column, *key = (self._index(table, name) for name in (self._settings.column, *self._settings.key))
         zoned = {index for index in key if table.columns[index].kind is Kind.TIMESTAMPTZ}
 
@@ -37,20 +56,18 @@ class Increment:
                 fresh = []
                 for row in batch:
                     position = self._follow(row[column])
-                    if position >= self.since and (item := identify(row, position)) not in self._sent:
+                    if position >= self._since and (item := identify(row, position)) not in sent:
                         fresh.append((row, item, position))
                 if fresh:
                     window = self._next_since()
-                    self._sent.add(
-                        (item, rank(position)) for _, item, position in fresh if position >= window
-                    )
-                    self._sent.forget_below(rank(window))
+                    sent.add((item, rank(position)) for _, item, position in fresh if position >= window)
+                    sent.forget_below(rank(window))
                     yield [row for row, _, _ in fresh]
 
         return Table(table.columns, batches())
 
-    def mark(self) -> Mark | None:
-        key = self._sent.save()
+    def mark(self, sent: SentSet) -> Mark | None:
+        key = sent.save()
         return Mark(self._position_text, spell(self._next_since()), key) if key else None
 
     def _follow(self, value: Any) -> Any:
@@ -58,7 +75,7 @@ class Increment:
             if value is None:
                 raise InputError("a row has NULL in it. Leave such rows out in the query.")
             position: Any = parse_position(text := spell(value))
-            self.since = like(self.since, position, self._zone)
+            self._since = like(self._since, position, self._zone)
             self._position = like(self._position, position, self._zone)
         except InputError as error:
             raise InputError(f"incremental.column {self._settings.column}: {error}") from None
@@ -68,7 +85,7 @@ class Increment:
 
     def _next_since(self) -> Any:
         # It never moves back, so a longer look-back can't reach rows that the set has forgotten.
-        return max(self.since, self._settings.window_start(self._position))
+        return max(self._since, self._settings.window_start(self._position))
 
     @staticmethod
     def _index(table: Table, name: str) -> int:

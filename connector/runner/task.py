@@ -30,6 +30,7 @@ class Query:
     remote: bool = True
     description: str = ""
     incremental: Incremental | None = None
+    keeps_mark: bool = False  # of what it has sent: an increment's rows, or a folder's files
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,11 @@ def _watch(
     stopping.set()
     tasks.put(None)
     signal.alarm(_CANCEL_SECONDS)  # in case the server doesn't answer and no agent is left to kill us
-    with suppress(Exception):
-        executor.cancel()
-    time.sleep(0.5)
+    # More than once, since a query that was still connecting may have been sent in the meantime.
+    for pause in (0, 0.1, 0.2, 0.4):
+        time.sleep(pause)
+        with suppress(Exception):
+            executor.cancel()
     os._exit(0)
 
 

@@ -76,11 +76,12 @@ class Daemon:
         self._notifier.send("READY=1")
         if config.platform.enabled:
             self._intake.start()
-            # Lets cancellations and earlier requests that came while we were down go before old jobs.
-            self._intake.stepped.wait(_FIRST_POLL_SECONDS)
-        for loop in (self._schedules, self._dispatch, self._housework):
-            loop.start()
-        self._attend_until(lambda: False, tick=min(self._notifier.watchdog_every or 5, 5))
+        # Lets cancellations and earlier requests that came while we were down go before old jobs.
+        until = time.monotonic() + _FIRST_POLL_SECONDS * config.platform.enabled
+        if self._attend_until(lambda: self._intake.stepped.is_set() or time.monotonic() >= until, tick=0.005):
+            for loop in (self._schedules, self._dispatch, self._housework):
+                loop.start()
+            self._attend_until(lambda: False, tick=min(self._notifier.watchdog_every or 5, 5))
         self._shut_down()
         return 0
 
@@ -99,7 +100,6 @@ class Daemon:
             return done
 
         if not self._attend_until(finished, tick=0):
-            self._dispatch.start()
             self._shut_down()
         self._chores.prune()
         self._chores.save_last_successes()
@@ -118,19 +118,22 @@ class Daemon:
     ) -> bool:
         """Keeps systemd informed and serves reloads. Returns False if told to stop, or out of time."""
         give_up_at = time.monotonic() + seconds
-        while not done():
-            self._tell_systemd()
-            event = self._events.next(tick)
-            if event == Events.STOP or time.monotonic() > give_up_at:
-                return False
+        pause = 0.0  # a signal that came earlier is seen before anything is done
+        while (event := self._events.next(pause)) != Events.STOP and time.monotonic() < give_up_at:
             if event == Events.RELOAD and self._stages.dispatcher.starting:
                 self._reload()
-        return True
+            if done():
+                return True
+            self._tell_systemd()
+            pause = tick
+        return False
 
     def _shut_down(self) -> None:
         stages, dispatcher = self._stages, self._stages.dispatcher
         grace = stages.config.agent.shutdown_grace
         dispatcher.starting = stages.intake.accepting = False
+        if self._dispatch.ident is None:
+            self._dispatch.start()
         longest = grace + _STOP_JOBS_SECONDS + _LAST_DELIVERY_SECONDS + 10
         self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={longest * 1e6:.0f}")
         log.info("Stopping. Running jobs get %s; a second signal ends the wait.", format_duration(grace))

@@ -8,12 +8,14 @@ from connector import __version__
 from connector.agent.delivery import SENDING
 from connector.agent.intake import POLLING
 from connector.agent.stages import Stages
+from connector.core.times import format_time
 from connector.core.units import format_duration
 from connector.net.tls import Identity
 from connector.service.loops import JOURNAL
 
 # One failure may be a blip. A second, or half a minute without success, is a stall.
 _STALL_SECONDS = 30.0
+_VITAL = (POLLING, SENDING, JOURNAL)
 
 
 def last_successes(stages: Stages) -> dict[str, float | None]:
@@ -22,30 +24,21 @@ def last_successes(stages: Stages) -> dict[str, float | None]:
     return {"poll": times.get(POLLING), "upload": max(uploads, default=None)}
 
 
+def problem(what: str, message: str, stalled: bool = False, since: float | None = None) -> dict[str, Any]:
+    return {"what": what, "message": message, "stalled": stalled, "since": since and format_time(since)}
+
+
 def problems(stages: Stages) -> list[dict[str, Any]]:
-    now = stages.clock.now()
-    found = {
-        subject: {
-            "what": subject,
-            "message": problem.message,
-            "since": problem.since,
-            "count": problem.count,
-            "stalled": subject.startswith((POLLING, SENDING, JOURNAL))
-            and (problem.count > 1 or now - problem.since > _STALL_SECONDS),
-        }
-        for subject, problem in stages.health.problems().items()
-    }
+    now, failing = stages.clock.now(), stages.health.problems()
+    found = []
+    for subject, known in failing.items():
+        lasting = known.count > 1 or now - known.since > _STALL_SECONDS
+        found.append(problem(subject, known.message, lasting and subject.startswith(_VITAL), known.since))
     due = stages.intake.answer_due_at
-    if due and (silence := stages.clock.monotonic() - due) > _STALL_SECONDS and POLLING not in found:
+    if due and (silence := stages.clock.monotonic() - due) > _STALL_SECONDS and POLLING not in failing:
         message = f"The platform's answer is {format_duration(silence)} late. Check it and the network."
-        found[POLLING] = {
-            "what": POLLING,
-            "message": message,
-            "since": now - silence,
-            "count": 1,
-            "stalled": True,
-        }
-    return list(found.values())
+        found.append(problem(POLLING, message, True, now - silence))
+    return found
 
 
 def snapshot(stages: Stages, identity: Identity) -> dict[str, Any]:

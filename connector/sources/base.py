@@ -62,6 +62,7 @@ class Source(ABC):
 
     source_keys: ClassVar[Sequence[Key]] = ()
     query_keys: ClassVar[Sequence[Key]] = ()
+    sends_files: ClassVar[bool] = False  # `read` gives Files
 
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings

@@ -4,7 +4,7 @@ import glob
 import os
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,15 @@ from connector.sources.base import Extraction, Files, Source, SourceError, Sourc
 from connector.sources.templates import PLACEHOLDER, with_declared_names
 from connector.support.keys import Key, duration
 
+_WATCH_SECONDS = 2.0
+
 
 def _leaves_folder(pattern: str) -> bool:
     return pattern.startswith("/") or ".." in pattern.split("/")
 
 
 class FilesSource(Source):
+    sends_files = True
     source_keys = (Key("folder", Path, "Name the folder to read.", required=True),)
     query_keys = (
         Key("pattern", str, "Which files to send, like *.csv or {day}/**/*.xml.", required=True),
@@ -34,6 +37,8 @@ class FilesSource(Source):
             raise InputError(
                 "pattern: it must stay inside the source's folder, with no leading / and no '..'."
             )
+        if any("**" in part and part != "**" for part in options["pattern"].split("/")):
+            raise InputError("pattern: ** stands for any folders, so it goes between slashes, like **/*.csv.")
         if any(parameter.type.is_list or parameter.type.optional for parameter in parameters):
             raise InputError("pattern: it can't take a list or an optional parameter. Use a default.")
         return {**options, "pattern": with_declared_names("pattern", options["pattern"], parameters)}
@@ -57,17 +62,30 @@ class FilesSource(Source):
             raise SourceError("the parameters would lead out of the source's folder.")
         yield Files(self._settled(pattern, extraction.plan["settle"]))
 
+    def _matches(self, pattern: str) -> dict[str, Path]:
+        """By their real names, so that a link doesn't make one file into two."""
+        folder, found = self.settings.options["folder"].resolve(), {}
+        wants_hidden = "/." in f"/{pattern}"  # otherwise they are taken to be a writer's unfinished files
+        for match in folder.glob(f"{pattern}/*" if pattern.endswith("**") else pattern):
+            path, hidden = Path(os.path.realpath(match)), "/." in f"/{match.relative_to(folder)}"
+            if path.is_relative_to(folder) and path.is_file() and (wants_hidden or not hidden):
+                found[str(path.relative_to(folder))] = path
+        return dict(sorted(found.items()))
+
     def _settled(self, pattern: str, settle: float) -> Iterator[tuple[str, Path]]:
-        folder = self.settings.options["folder"].resolve()
-        # Path.glob would take hidden files too, which is where writers keep unfinished ones.
-        for name in sorted(glob.iglob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
-            path = Path(os.path.realpath(folder / name))
-            try:
-                inside = path.is_relative_to(folder) and path.is_file()
-                if inside and (not settle or time.time() - path.stat().st_mtime >= settle):
+        for name, path in self._matches(pattern).items():
+            with suppress(FileNotFoundError):
+                if not settle or _has_settled(path, settle):
                     yield name, path
-            except FileNotFoundError:
-                continue
+
+
+def _has_settled(path: Path, settle: float) -> bool:
+    status, now = path.stat(), time.time()
+    if now - min(status.st_mtime, status.st_ctime) < settle:  # a writer's clock may be ahead
+        return False
+    # A copy can bear an old time while it is still being written, so a fresh one is watched for a moment.
+    time.sleep(max(0, min(settle, _WATCH_SECONDS) - abs(now - status.st_ctime)))
+    return path.stat().st_ctime_ns == status.st_ctime_ns
 
 
 def _as_pattern(value: Any) -> str:

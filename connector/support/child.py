@@ -5,6 +5,7 @@ certificates would double the size of the daemon, which needs them for a moment 
 """
 
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
@@ -40,7 +41,11 @@ def call_in_child(function: Callable[P, T], *arguments: P.args, **keywords: P.kw
 
 
 def _serve() -> None:
-    function, arguments, keywords = pickle.load(sys.stdin.buffer)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the agent has been killed, end without a word
+    try:
+        function, arguments, keywords = pickle.load(sys.stdin.buffer)
+    except EOFError:
+        return
     output, sys.stdout = sys.stdout.buffer, sys.stderr  # a plug-in may print
     try:
         result = function(*arguments, **keywords)

@@ -11,6 +11,7 @@ from connector.support.secrets import redact
 
 _REPEAT_AFTER = 600.0
 _NEW_CAUSE_AFTER = 10.0
+_EARLY_FAILURES = 3  # the first cause is often just the connection that broke
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,9 @@ class Health:
             known = self._problems.get(subject)
             problem = replace(known, message=message, count=known.count + 1) if known else None
             problem = problem or Problem(message, self._clock.now())
-            if now - problem.logged_at >= (
-                _REPEAT_AFTER if message == problem.logged_message else _NEW_CAUSE_AFTER
-            ):
+            changed = message != problem.logged_message
+            quiet_for = _REPEAT_AFTER if not changed else _NEW_CAUSE_AFTER * (problem.count > _EARLY_FAILURES)
+            if now - problem.logged_at >= quiet_for:
                 repeats = f" ({self._history(problem)})" if known else ""
                 log.warning("%s failed%s: %s", subject, repeats, message, extra={"request_id": job_id})
                 problem = replace(problem, logged_message=message, logged_at=now)

@@ -22,6 +22,7 @@ class Key:
     required: bool = False
     may_be_empty: bool = False
     multiline: bool = False
+    looked_up_later: bool = False
 
 
 def choice(*options: str) -> Callable[[str], str]:
@@ -118,6 +119,8 @@ def _parse(key: Key, text: str, folder: Path | None) -> Any:
         raise InputError("leave out the quotes. In a properties file they are part of the value.")
     if key.parse is Secret or key.parse is SecretUrl:
         return key.parse(text, folder)
-    if folder:
+    if folder and not key.looked_up_later:
         text = look_up(text, folder)
+    if key.parse is Path and text.startswith("~"):
+        raise InputError("~ is not expanded here. Write the full path.")
     return (folder or Path()) / text if key.parse is Path else key.parse(text)

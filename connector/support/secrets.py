@@ -1,5 +1,6 @@
 """Values that are looked up when used, and kept out of everything we print."""
 
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -9,7 +10,9 @@ from urllib.parse import quote, unquote
 from connector.core.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{(env|file|credential):\s*([^}]+?)\s*\}", re.IGNORECASE)
-_IN_URL = re.compile(r"(://[^/\s:@]*:)(\S+)(@)|((?:password|pwd)=)([^&;\s]+)", re.IGNORECASE)
+_IN_URL = re.compile(
+    r"(://[^/\s:@]*:)(\S+)(@)|((?:password|pwd|[?&][\w-]*(?:key|token|secret|sig))=)([^&;\s]+)", re.IGNORECASE
+)
 _known: frozenset[str] = frozenset()
 
 
@@ -17,7 +20,14 @@ def remember(secret: str) -> None:
     """From now on, `redact` removes this text."""
     global _known
     if secret and secret not in _known:
-        _known = _known | {secret, quote(secret, safe=""), repr(secret)[1:-1]}
+        in_json = json.dumps(secret)[1:-1]
+        _known = _known | {
+            secret,
+            quote(secret, safe=""),
+            repr(secret)[1:-1],
+            in_json,
+            in_json.replace("/", "\\/"),
+        }
 
 
 def redact(text: str) -> str:

@@ -1,6 +1,7 @@
 """What the demo shows. Each part checks what it claims, and raises if it didn't happen."""
 
 import shlex
+import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -80,6 +81,7 @@ class Tour:
         if password := platform.users.first_admin_password():
             click.echo(f"  Or log in as {ADMIN} with the password {password} (shown this once)")
         _heading("Things to try in another terminal")
+        click.echo(f"  export PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH")
         click.echo(f"  platform-stub request daily-usage day={yesterday} --wait --data {data}")
         click.echo(f"  platform-stub get positions --as analyst --data {data}")
         click.echo(f"  platform-stub fault --error 503 --data {data}")

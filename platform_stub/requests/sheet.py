@@ -50,6 +50,7 @@ def read_sheet(content: bytes, defaults: NewRequest) -> list[NewRequest]:
         raise Invalid(f"the file is larger than {MAX_SIZE >> 20} MiB; split it")
     with about():
         text = decode(content)
+    text = re.sub(r'\A"?sep=."?(?=\n)', "", text)  # Excel's hint, which the header itself also gives
     header = _find_header(text, has_default_query=bool(defaults.query))
     requests = []
     for line, cells in _rows(text, header.delimiter, strict=True):

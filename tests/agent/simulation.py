@@ -48,8 +48,6 @@ class Revision:
 
 
 class Platform:
-    token = None
-
     def __init__(self, settings):
         self.settings, self.rows, self.revisions = settings, {}, []
         self.files, self.lagging, self.mishaps = {}, [], []
@@ -61,7 +59,7 @@ class Platform:
         self.rows[request_id] = Revision(request_id, number, query, round(due) + number / 1024)
         self.revisions.append(self.rows[request_id])
 
-    def scan(self, with_accepted, hold):
+    def scan(self, with_accepted, token):
         wanted, offset = {"Queued", "Cancelling", "Accepted" if with_accepted else ""}, 0
         while True:
             listed = sorted(

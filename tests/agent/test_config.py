@@ -1,5 +1,6 @@
 """The config folder, as people really save it."""
 
+import os
 import pickle
 import re
 
@@ -75,6 +76,10 @@ def test_separators_spaces_comments_and_letter_case(desk):
         ("platform-odata-credentials", "connector_name = ${env:NOT_SET}", "NOT_SET is not set"),
         ("connector", "shutdown_grace = 30", "shutdown_grace: '30' needs a unit"),
         ("platform-odata-credentials", 'ca_certificate = "ca.pem"', "leave out the quotes"),
+        ("platform-odata-credentials", "status.success = queued", "can't be one that is polled for"),
+        ("platform-odata-credentials", "ca_certificate = ~/ca.pem", "Write the full path"),
+        ("connector", "timezone = BST", "Use a name like UTC or Europe/London"),
+        ("queries/echo", "sql = SELECT 'C:\\new'", "Double the"),
         ("connector", "max_concurrent_jobs = 0", "1 or more"),
         ("connector", "#" * 2**20, "larger than the limit of 1 MiB"),
         ("sources/db", "pasword = hunter2", "Did you mean password?"),
@@ -110,14 +115,23 @@ def test_a_broken_item_disables_only_what_needs_it(desk):
         **{f"incremental__{k}": 1 for k in ("column", "key", "start")},
     )
     desk.job("formula", query="echo", schedule="61 * * * *", param__n="=1 +")
+    desk.query(
+        "steps",
+        "SELECT * FROM t WHERE id >= :since LIMIT 9",
+        **{f"incremental__{k}": 1 for k in ("column", "key", "start")},
+    )
+    os.mkfifo(desk.folder / "queries/pipe.properties")
+    (desk.folder / "connector.properties").write_bytes(b"")
     (desk.folder / "queries/lonely.sql").write_text("SELECT 1")
     (desk.folder / "queries/notepad.properties.txt").write_text("source = db")
     (desk.folder / "queries/.echo.properties.swp").write_bytes(b"\0")
     items = load_configuration(desk.folder).items
-    assert list(items.queries) == ["echo"] and len(items.problems) == 6
+    assert list(items.queries) == ["echo"] and len(items.problems) == 8
     for complaint in (
         "source bad is disabled",
         ">= :since",
+        "leave out LIMIT",
+        "not a regular file",
         "position 5",
         "Bad minute",
         "lonely.properties",

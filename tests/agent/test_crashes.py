@@ -130,7 +130,7 @@ def test_a_kill_leaves_no_query_running_on_the_server(site, stub, sleepy, victim
     if victim == "agent":
         site.agent.wait()
         site.start()
-    assert stub.wait(request_id).message.startswith("Failed: all 1 attempts are used")
+    assert stub.wait(request_id).message.startswith("Failed: its one attempt is used")
 
 
 def test_a_crashed_worker_costs_an_attempt_and_a_frozen_one_is_killed(site, stub):
@@ -207,7 +207,7 @@ def test_the_state_folder_belongs_to_one_platform(site, stub):
 def small_disk(site):
     site.state.mkdir()
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=80m", "small", site.state], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", "size=100m", "small", site.state], capture_output=True
     ).returncode:
         raise Missing("mounting a small disk needs root")
     yield
@@ -232,7 +232,7 @@ def test_a_disk_that_someone_else_fills_loses_nothing(site, stub, small_disk):
     site.start()
     site.result("echo", "n=0")
     with pytest.raises(OSError, match="No space"):
-        (site.state / "ballast").write_bytes(bytes(90_000_000))
+        (site.state / "ballast").write_bytes(bytes(110_000_000))
     ids = stub.request_many([("echo", f"n={n}", None) for n in range(20)])
     site.logged("Writing the journal failed")
     (site.state / "ballast").unlink()

@@ -5,12 +5,14 @@ import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import islice
 
 import pyarrow.parquet as pq
 import pytest
 
 from connector.results.spool import Result
 from connector.runner.task import Fault
+from connector.sources.sql.dialect import in_batches
 from tests.agent.worker import Worker
 from tests.support.servers import Configured, eventually
 from tests.support.site import parse_csv
@@ -184,7 +186,7 @@ def test_timestamps_carry_the_offset_of_the_sources_zone(engine):
 
 @on_servers
 def test_logins_and_outages_are_told_apart(engine):
-    engine.desk.source("db", password="wrong-secret")
+    engine.desk.source("db", username="recovery_timeout", password="wrong-secret")
     refused = engine.attempt(ALL)
     assert refused.fault is Fault.FINAL and "wrong-secret" not in refused.message
     engine.desk.source("db", url=engine.keys["url"].replace(str(engine.server.port), "1"))
@@ -200,6 +202,9 @@ def test_postgresql_details(engine):
     sql += " FROM (SELECT 3 AS i) AS s"
     row = parse_csv(engine.run(sql, "n=2; d=2026-01-31", param__n="integer", param__d="date"))[1]
     assert row == ["{1,2}", "{2,3}", "2026-02-01", ":d", "':d"]
+    assert (
+        engine.run("SELECT ARRAY[CASE WHEN true THEN :n END] AS a", "n=2", param__n="integer") == b"a\n{2}\n"
+    )
     odd = """SELECT 'NaN'::numeric AS n, '{"a":\n 1.50}'::json AS j, E'\\\\N\\t' AS t, 1.1::real AS r"""
     assert engine.run(odd, format="jsonl") == b'{"n":"NaN","j":{"a":  1.50},"t":"\\\\N\\t","r":1.1}\n'
     assert "Cast it to text" in engine.attempt("SELECT 'infinity'::date AS d", format="parquet").message
@@ -222,22 +227,36 @@ pool_mode = transaction\ndefault_pool_size = 1\n"""
 
 
 @pytest.mark.parametrize("engine", ["mariadb"], indirect=True)
-def test_mariadb_refuses_to_guess(engine):
+def test_mariadb_details(engine):
     engine.execute(
-        "UPDATE sample SET flag = 5; DROP TABLE IF EXISTS twice; CREATE TABLE twice (at TIMESTAMP)"
+        """UPDATE sample SET flag = 5; DROP TABLE IF EXISTS odd;
+        CREATE TABLE odd (id INT, at TIMESTAMP(1), f FLOAT, bits BIT(4), bit BIT, z DECIMAL(6, 2) ZEROFILL);
+        INSERT INTO odd VALUES (2, '2026-10-25 01:30:00', 1234.5677, b'0101', 1, 1.5),
+            (1, '2026-10-25 00:30:00.5', 16777216, 0, 0, 0), (3, '2026-01-01', 0.1, NULL, NULL, NULL)"""
     )
-    engine.execute("INSERT INTO twice VALUES ('2026-10-25 00:30:00')")
     assert "Select flag + 0" in engine.attempt("SELECT flag FROM sample").message
     engine.desk.source("db", timezone="Asia/Tokyo")
     assert "mysql_tzinfo_to_sql" in engine.attempt(ALL).message
     engine.server.load_zone("Europe/London")
     engine.desk.source("db", timezone="Europe/London")
-    assert "happens twice" in engine.attempt("SELECT at FROM twice").message
+    assert engine.run("SELECT at, f, f, bits, bit, z FROM odd ORDER BY id").decode().splitlines() == [
+        "at,f,f,bits,bit,z",
+        "2026-10-25 01:30:00.5+01,1.6777216e+07,1.6777216e+07,0000,f,0.00",
+        "2026-10-25 01:30:00+00,1234.5677,1234.5677,0101,t,1.50",
+        "2026-01-01 00:00:00+00,0.1,0.1,,,",
+    ]
+    limited = "WITH o AS (SELECT * FROM odd) SELECT f FROM o ORDER BY id DESC LIMIT :n"
+    assert engine.run(limited, "n=2", param__n="integer") == b"f\n0.1\n1234.5677\n"
+    assert engine.run("SELECT max(bits) AS b FROM odd") == b"b\n0101\n"
+    assert "GROUP_CONCAT" in engine.attempt("SELECT length(group_concat(seq)) FROM seq_1_to_500000").message
+    assert "repeated hour" in engine.attempt("SELECT :t", "t=2026-10-25T01:30Z", param__t="timestamp").message
 
 
 @pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
 def test_sqlite_details(engine):
     assert engine.run("SELECT value FROM json_each('[1, 2.5]')") == b"value\n1\n2.5\n"
+    engine.execute("UPDATE sample SET flag = '' WHERE id = 1; UPDATE sample SET flag = 0.5 WHERE id = 4")
+    assert engine.run("SELECT flag FROM sample") == b'flag\n""\nf\nt\n0.5\n'
     mixed = "SELECT NULL AS a, 1 AS b, 1 AS c UNION ALL SELECT 1, 2.5, 'x'"
     mixed += " UNION ALL SELECT 2, 9007199254740993, NULL"
     table = pq.read_table(io.BytesIO(engine.run(mixed, format="parquet")))
@@ -258,6 +277,12 @@ def test_a_time_out_stops_a_mariadb_query(site, mariadb):
     site.start()
     assert "timed out" in site.failure("sleep")
     eventually(lambda: not mariadb.running("dozing"), 3)
+
+
+def test_wide_rows_after_narrow_ones_come_in_small_batches():
+    rows = iter([(None,)] * 100 + [("x" * 500_000,)] * 100)
+    sizes = [len(batch) for batch in in_batches(lambda count: list(islice(rows, count)))]
+    assert sum(sizes) == 200 and sizes[0] < 100 + 32 and set(sizes[1:]) == {1}
 
 
 def test_a_missing_driver_is_named(desk):

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import signal
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -93,6 +95,59 @@ def test_sqlite_text_in_any_usual_spelling_loses_no_tie(site, spelling):
     assert "incremental.column at: 'yesterday' is not" in site.failure("events")
 
 
+def test_a_change_of_offset_loses_no_row(site):
+    site.sqlite("CREATE TABLE events (id, at)")
+    site.query("events", SQL, **INCREMENTAL)
+    site.start()
+    for number, at in enumerate(
+        ["2026-10-25 02:50+02:00", "2026-10-25 02:10+01:00", "2026-10-24 21:00-05:00"]
+    ):
+        site.sqlite(f"INSERT INTO events VALUES ({number}, '{at}')")
+        assert ids(site) == [number]
+    assert site.cli("query", "events", "since=2026-10-25T02:00Z") == "id,at\n2,2026-10-24 21:00-05:00\n"
+
+
+@pytest.mark.parametrize("engine", ["postgresql", "mariadb"])
+def test_a_start_with_an_offset_suits_a_column_without(site, request, engine):
+    server = request.getfixturevalue(engine)
+    if engine == "mariadb":
+        server.load_zone("America/St_Johns")
+    kind = "DATETIME" if engine == "mariadb" else "TIMESTAMP"
+    server.execute(f"DROP TABLE IF EXISTS events; CREATE TABLE events (id INTEGER, at {kind})")
+    server.execute("INSERT INTO events VALUES (1, '2026-02-28 23:59'), (2, '2026-03-01 00:00')")
+    site.source("db", **server.keys(), timezone="America/St_Johns")
+    site.query("events", SQL, **INCREMENTAL | {"incremental__start": "2026-03-01T03:30:00Z"})
+    site.start()
+    assert ids(site) == [2]
+
+
+def test_a_refused_increment_arrives_once_whether_it_is_retried_or_run_anew(site, stub):
+    site.sqlite("CREATE TABLE events (id, at); INSERT INTO events VALUES (1, '2026-03-04')")
+    site.query("events", SQL, **INCREMENTAL)
+    stub.fault(error=413, on="results")
+    site.start()
+    for _ in range(2):
+        site.failure("events")
+    stub.clear_faults()
+    assert "would arrive twice" in site.cli("retry", 1, expect=1)
+    site.cli("retry", 2)
+    assert ids(site) == []
+    assert [file.path.read_text() for file in stub.files("results")] == ["id,at\n1,2026-03-04\n", "id,at\n"]
+
+
+def test_an_earlier_run_that_overtakes_one_that_was_put_back(site, stub):
+    site.source("db", url="sqlite:///late.db")
+    site.query("events", SQL, **INCREMENTAL)
+    site.start()
+    put_back = stub.request("events")
+    site.logged("Reaching source db failed")
+    earlier = stub.request("events", at=datetime(2026, 1, 1, tzinfo=UTC))
+    stub.wait(earlier, "Accepted")
+    site.sqlite("CREATE TABLE events (id, at); INSERT INTO events VALUES (1, '2026-03-04')")
+    (site.folder / "data.db").rename(site.folder / "late.db")
+    assert [stub.wait(request_id).row_count for request_id in (earlier, put_back)] == [1, 0]
+
+
 def test_a_folder_sends_each_name_and_content_once(site, stub):
     drop = site.folder / "drop[1]"
     site.source("drop", type="files", folder="drop[1]")
@@ -117,6 +172,8 @@ def test_a_folder_sends_each_name_and_content_once(site, stub):
     put("mon/.hidden.csv", b"hidden")
     put("../outside.csv", b"outside")
     (drop / "mon/link.csv").symlink_to(site.folder / "outside.csv")
+    (drop / "mon/loop").symlink_to(".")
+    (drop / "mon/alias.csv").symlink_to("deep/empty.csv")
     assert sent() == [b"\xff\r\n", b""]
     put("mon/a ü.csv", b"\xff\r\n")
     assert sent() == sent("*") == []
@@ -127,6 +184,10 @@ def test_a_folder_sends_each_name_and_content_once(site, stub):
         assert "can't be in a file name" in site.failure("exports", f"day={day}")
     assert site.cli("query", "exports", "day=mon").splitlines()[1] == "mon/a ü.csv,7"
     site.cli("mark", "set", "exports", "start")
+    os.utime(drop / "mon/fresh.csv", (2**32, 2**32))  # by a clock that is far ahead
+    site.query("exports", source="drop", settle="10ms")
+    site.agent.send_signal(signal.SIGHUP)
+    site.logged("Reloaded")
     assert len(sent()) == 3 and (drop / "mon/fresh.csv").exists()
 
 

@@ -71,6 +71,16 @@ def test_catching_up(desk, catch_up, hours):
     assert [due for _, due in calendar.runs()] == [f"2026-01-01T0{hour}:00:00Z" for hour in hours]
 
 
+def test_an_edited_schedule_has_missed_nothing(desk):
+    desk.job("daily", query="echo", schedule="30 2 * * *", param__n=1)
+    calendar = Calendar(desk, datetime(2026, 1, 1, 2, 45, tzinfo=UTC))
+    calendar.clock.sleep(9 * 3600)
+    desk.job("daily", schedule="0 3 * * *")
+    calendar.config.items = load_configuration(desk.folder).items
+    calendar.scheduler.step()
+    assert not calendar.runs()
+
+
 def test_intervals_are_aligned_to_the_zones_clock():
     noon = datetime(2026, 1, 1, 12, 10, tzinfo=UTC)
     india = ZoneInfo("Asia/Kolkata")

@@ -63,6 +63,7 @@ def test_a_refused_result_fails_and_is_kept_for_retry(site, stub, rows):
     assert "will be sent now" in site.cli("retry", 1)
     (file,) = eventually(lambda: stub.files("results"))
     assert file.path.read_text().count("\n") == rows + 1
+    eventually(lambda: "result delivered after all" in site.cli("history", 1))
     assert "no refused file" in site.cli("retry", 1, expect=1)
     assert site.statuses(1) == ["Accepted", "Rejected"]
 

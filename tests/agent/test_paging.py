@@ -2,7 +2,10 @@
 
 import random
 
+from connector.agent.scanning import Scan, choose_news
+from connector.core.jobs import Listing, Request
 from connector.core.paging import gapless_pages
+from connector.core.revisions import Action
 
 
 def scan(listed, size, chance, leaving):
@@ -34,3 +37,13 @@ def test_no_row_is_taken_while_an_earlier_one_is_unseen():
 def test_a_lone_scan_gives_only_its_first_page():
     assert gapless_pages([frozenset({1}), frozenset({2})], []) == (1, 0)
     assert gapless_pages([], []) == (0, 0)
+
+
+def test_a_row_that_arrives_between_the_scans_calls_for_another():
+    def news(number):
+        return [(Request(str(number), "", "", "", Listing.QUEUED, b""), Action.ADMIT)]
+
+    pages = [frozenset({1}), frozenset({2}), frozenset({3})]
+    first = Scan(pages[:2], [news(1), news(2)], reached_end=True)
+    chosen, complete = choose_news(first, Scan(pages, [news(1), news(2), news(3)], reached_end=True))
+    assert [request.id for request, _ in chosen] == ["1", "2"] and not complete

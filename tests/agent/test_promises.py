@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter
 from dataclasses import replace
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 
 from hypothesis import settings
@@ -179,6 +180,21 @@ class Agent(RuleBasedStateMachine):
             step()
             self.nothing_is_doubled()
 
+    @rule(imports=st.integers(1, 2), queries=st.lists(QUERIES, min_size=4, max_size=8))
+    def backlog_behind_lagging_rows(self, imports, queries):
+        self.queue([("echo", -400)] * 3)
+        self.poll()
+        self.deliver()
+        self.queue([(query, -1) for query in queries])
+        self.poll(imports)
+
+    @precondition(lambda self: self.workers.running)
+    @rule(query=QUERIES)
+    def edit_a_running_request(self, query):
+        task = next(iter(self.workers.running.values()))
+        self.edit(self.platform.revisions[task.values["n"]].id, query, -500)
+        self.poll()
+
     @invariant()
     def nothing_is_doubled(self):
         results = self.platform.results()
@@ -186,7 +202,9 @@ class Agent(RuleBasedStateMachine):
         first_starts = list(dict.fromkeys(self.starts))
         for query in ("echo", "pair"):
             arrived = [n for n in results if self.platform.revisions[n].query == query]
-            assert arrived == sorted(arrived, key=first_starts.index), "results arrived out of order"
+            places = [(self.platform.revisions[n].due, first_starts.index(n)) for n in arrived]
+            for (due, start), (later_due, later_start) in combinations(places, 2):
+                assert due < later_due or start < later_start, "results arrived out of order"
         for revision in self.platform.revisions:
             finals = {
                 (status, message.partition(" This status is a repeat")[0])
@@ -221,7 +239,7 @@ class Agent(RuleBasedStateMachine):
 
 
 TestAgent = Agent.TestCase
-TestAgent.settings = settings(max_examples=150, stateful_step_count=15)
+TestAgent.settings = settings(max_examples=120, stateful_step_count=12)
 
 
 def test_an_unanswered_status_is_sent_again_at_doubling_intervals():

@@ -45,7 +45,7 @@ def requests_at(desk, url, authority=None, **keys):
 
 
 def ids(requests):
-    return [request.id for page in requests.scan(False, False) for request in page.requests]
+    return [request.id for page in requests.scan(False, None) for request in page.requests]
 
 
 @pytest.fixture
@@ -145,6 +145,45 @@ def test_any_page_gives_rows_or_our_own_error(desk, body):
         assert all(
             request.id.isprintable() for request in parse_page(body, load_platform(desk.folder)).requests
         )
+
+
+def test_odd_json_in_parameters_rejects_only_its_row(site, platform):
+    rows = json.dumps({"value": [row(1, Parameters="deep"), row(2, Parameters="twice"), row(3)]})
+    rows = rows.replace('"deep"', '{"n":' * 700 + "1" + "}" * 700).replace('"twice"', '{"n": 1, "n": 2}')
+    server = platform(lambda call: call.reply(200, rows))
+    site.cli("run", "--once")
+    assert {fields[0]: fields[3] for fields in status_rows(server)} == {
+        "1": "Rejected",
+        "2": "Rejected",
+        "3": "Success",
+    }
+
+
+def test_an_absent_field_is_empty_unless_it_seems_to_have_another_name(site, platform):
+    site.query("echo", default__n=0)
+    bare = {
+        "ConnectorName": "connector",
+        "QueryName": "echo",
+        "Status": "Queued",
+        "Created": "2020-01-01T00:00Z",
+    }
+    rows = [
+        bare | {"Id": 1, "RunAt": "2999-01-01T00:00:00Z"},
+        bare | {"Id": 2, "Args": "n=5"},
+        bare | {"Id": 3},
+    ]
+    server = platform(lambda call: {"value": rows})
+    assert "It has no Parameters, but has 'Args'. Check field.parameters" in site.cli("run", "--once")
+    assert [(fields[0], fields[3]) for fields in status_rows(server)] == [("3", "Accepted"), ("3", "Success")]
+
+
+def test_sigterm_during_the_first_poll_starts_no_job(site, platform):
+    server = platform(lambda call: server.closing.wait() and None)
+    site.job("job", query="echo", schedule="0 0 29 2 *", param__n=1)
+    site.cli("trigger", "job")
+    site.start()
+    eventually(lambda: server.calls)
+    assert site.stop() == 0 and "Running echo" not in site.log
 
 
 def test_a_bad_row_never_stops_the_others(site, platform):

@@ -90,6 +90,12 @@ def test_oauth2_gets_a_new_token_when_the_old_is_withdrawn(api, desk, worker, cl
     )
 
 
+def test_a_proxy_that_refuses_the_login_fails_the_job_at_once(desk, web, worker):
+    proxy = web(lambda call: False)
+    desk.source("db", type="rest", url="https://127.0.0.1:1", proxy_url=proxy.url, proxy_username="me")
+    assert worker.attempt(path="x").fault is Fault.FINAL and len(proxy.calls) == 1
+
+
 def test_client_certificates(api, desk, worker):
     authority = issue("ours", authority=True)
     server = api(lambda call: ITEMS, tls=True, client_authority=authority)
@@ -141,6 +147,21 @@ def test_a_failed_page_fails_the_attempt(api, worker, second_page, fault, compla
     api(lambda call: ITEMS if call.query["page"] == "1" else second_page(call))
     failure = worker.attempt(path="x", paging="page")
     assert failure.fault is fault and complaint in failure.message
+
+
+def test_a_mistake_in_the_keys_gives_no_partial_result(api, worker):
+    api(lambda call: {"rows": [{"meterId": 1}], "meta": {"next_cursor": "b"}})
+    for keys in ({}, {"paging": "link"}, {"paging": "cursor", "paging__next": "meta.nxet"}):
+        assert (
+            "'meta.next_cursor' points to more rows" in worker.attempt(path="x", rows="rows", **keys).message
+        )
+    assert worker.text(path="x", rows="rows", paging="none", columns="meterId, note") == "meterId,note\n1,\n"
+    assert (
+        "Did you mean 'meterId'"
+        in worker.attempt(path="x", rows="rows", paging="none", columns="meter_id").message
+    )
+    api(lambda call: call.reply(400, call.path))
+    assert "Hunter3" not in worker.attempt(path="x?api_key=Hunter3").message
 
 
 def test_a_parameter_stays_in_its_place(api, desk, worker):

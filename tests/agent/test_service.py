@@ -36,7 +36,7 @@ def require_root():
 
 def test_init_writes_a_unit_that_systemd_accepts_and_rates_as_safe(tmp_path):
     require_root()
-    analyze, folder = program("systemd-analyze", "systemd"), tmp_path / "my config"
+    analyze, folder = program("systemd-analyze", "systemd"), Path("/my config")
     command = [sys.executable, "-m", "connector", "init", "--systemd", "--root", tmp_path, "--config", folder]
     subprocess.run(command, check=True, capture_output=True)
     unit = tmp_path / "etc/systemd/system/connector.service"
@@ -50,7 +50,8 @@ def test_init_writes_a_unit_that_systemd_accepts_and_rates_as_safe(tmp_path):
     assert float(re.search(r"exposure level for \S+: ([\d.]+)", rated)[1]) <= 1.7
     assert f'run --config "{folder}"' in unit.read_text()
     group = int(re.search(r"connector:x:\d+:(\d+):", (tmp_path / "etc/passwd").read_text())[1])
-    assert (folder.stat().st_gid, folder.stat().st_mode & 0o777) == (group, 0o750)
+    written = (tmp_path / "my config").stat()
+    assert not folder.exists() and (written.st_gid, written.st_mode & 0o777) == (group, 0o750)
     assert (EXAMPLES / "connector.service").read_text() == UNIT_TEMPLATE.read_text()
 
 
@@ -161,6 +162,28 @@ def test_a_proxy_password_needs_no_escaping(site, web):
     site.platform(proxy_url=proxy.url, proxy_username="agent", proxy_password="a&b@c#d")
     site.start()
     assert site.result("echo", "n=1") == b"n\n1\n" and proxy.calls
+
+
+def test_no_looked_up_secret_gets_out(site, stub, web):
+    api = web(
+        lambda call: call.reply(404, f"{call.path} {call.headers['Authorization']}".replace("/", "\\/"))
+    )
+    site.env |= {
+        "URL": f"{api.url}?key=secret-one",
+        "TOKEN": "secret/two",
+        "A": "secret-three",
+        "B": "secret-four",
+    }
+    site.source("api", type="rest", url="${env:URL}", auth="bearer", token="${env:TOKEN}")
+    site.query("keyed", source="api", path="x?a={a}", param__a="text", default__a="${env:A}")
+    site.job("keyed", query="keyed", schedule="0 0 29 2 *", param__a="${env:B}")
+    site.cli("trigger", "keyed")
+    site.start()
+    shown = site.failure("keyed") + site.result("connector:catalog").decode() + json.dumps(site.history())
+    site.stop()
+    assert {call.path[-4:] for call in api.calls} == {"hree", "four"} and "HTTP 404" in shown
+    assert "secret" not in (shown + site.log).replace(str(site.folder), "")
+    assert b"secret" not in (site.state / "journal.db").read_bytes()
 
 
 def test_logs_metrics_and_health(site, stub):

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from connector.core.errors import InputError
+from connector.core.increments import parameter_set
 from connector.core.parameters import Parameter, ParameterType, bind_text, canonical
 from connector.core.times import Instant, parse_zone
 from connector.core.units import parse_boolean, parse_duration, parse_size
@@ -62,6 +63,8 @@ def test_execution_times_keep_their_precision(text, expected):
         (" I = 5 ;\r\n DAY=2026-03-04;", {"i": 5, "day": date(2026, 3, 4)}),
         ('t="a;b=""c"", d=e"; b=Yes', {"t": 'a;b="c", d=e', "b": True}),
         ('t=5" pipe, red; d=-0.10', {"t": '5" pipe, red', "d": Decimal("-0.10")}),
+        ('{"i": "\\u001f1", "d": "\\u001f1"}', {"i": 1, "d": 1}),
+        ("t=[x;ts=y]", {"t": "[x", "ts": ["y]"]}),
         ("t=; i=", {"t": ""}),
         ("t=[urgent] x=y", {"t": "[urgent] x=y"}),
         ('ts=a, "b,;c" ,d; ns=[1, 2]', {"ts": ["a", "b,;c", "d"], "ns": [1, 2]}),
@@ -97,6 +100,7 @@ def test_parameters(text, expected):
         ("i=1; I=1", "given twice"),
         ('{"i": 1, "i": 2}', "given twice"),
         ("dya=2026-01-01", "Did you mean day"),
+        ("t=[;" * 16_000, "given twice"),
         ('t="open', "stray double quote"),
         ("ns=1,,2", "empty item"),
         ("just words", "not name=value"),
@@ -126,6 +130,7 @@ def test_defaults_and_missing_parameters():
 
 
 def test_one_parameter_set_has_one_spelling():
+    assert parameter_set(read("ts=a,b")) == parameter_set(read("ts=b,a,b")) != parameter_set(read("ts=a"))
     assert canonical(read("d=1.50; at=2026-07-01T12:00")) == canonical(
         read('{"AT": "2026-07-01T11:00Z", "d": 1.5}')
     )

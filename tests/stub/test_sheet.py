@@ -39,7 +39,8 @@ def test_every_way_of_saving_reads_alike(content):
 
 
 @pytest.mark.parametrize(
-    "title", ["", "March backfill\n", "Backfill\n\n", "Backfill;\n", "# From: billing\n# On: Monday\n"]
+    "title",
+    ["", "sep=;\n", "March backfill\n", "Backfill\n\n", "Backfill;\n", "# From: billing\n# On: Monday\n"],
 )
 def test_the_command_can_name_the_query(title):
     [request] = read_sheet(f"{title}site;meter\nNorth;M1\n".encode(), NewRequest("readings"))

@@ -15,7 +15,7 @@ CREATE TABLE jobs (
     admitted_at       REAL NOT NULL,
     state             TEXT NOT NULL CHECK (state IN ('waiting', 'running', 'delivering', 'done')),
     attempts          INTEGER NOT NULL DEFAULT 0 CHECK (attempts >= 0),
-    position          INTEGER,   -- the number of its first attempt, which orders a query's results
+    position          INTEGER,   -- an attempt's number, which orders a query's results
     not_before        REAL NOT NULL DEFAULT 0,
     unreachable_since REAL,
     outcome           TEXT CHECK (outcome IN ('success', 'rejected', 'failed', 'cancelled', 'replaced')),
@@ -24,6 +24,7 @@ CREATE TABLE jobs (
     row_count         INTEGER,
     finished_at       REAL,
     reported_at       REAL,
+    resent_at         REAL,      -- when a refused result was delivered after all
     resends           INTEGER NOT NULL DEFAULT 0,
     CHECK ((state = 'done') = (outcome IS NOT NULL) AND (state = 'done') = (finished_at IS NOT NULL)),
     CHECK (state IN ('waiting', 'done') OR position IS NOT NULL),
@@ -56,6 +57,7 @@ CREATE TABLE files (
     digest       BLOB NOT NULL,
     spool_key    TEXT,
     refusal      TEXT,
+    overtaken    INTEGER NOT NULL DEFAULT 0,  -- a refused increment whose rows a later run took
     inline       BLOB,
     CHECK ((inline IS NULL) <> (spool_key IS NULL))
 );
@@ -95,7 +97,7 @@ CREATE TABLE marks (
 ) WITHOUT ROWID;
 CREATE INDEX marks_pending ON marks (job) WHERE job <> 0;
 
-CREATE TABLE schedules (name TEXT PRIMARY KEY, handled_until REAL NOT NULL) WITHOUT ROWID;
+CREATE TABLE schedules (name TEXT PRIMARY KEY, rule TEXT NOT NULL, handled_until REAL NOT NULL) WITHOUT ROWID;
 
 -- Running sums, so that neither a claim nor a metric has to count rows.
 CREATE TABLE totals (kind TEXT, name TEXT, value INTEGER NOT NULL, PRIMARY KEY (kind, name)) WITHOUT ROWID;

@@ -12,9 +12,11 @@ from connector.core.parameters import as_text
 from connector.net.http import Reply
 from connector.net.urls import resolve
 from connector.sources.base import SourceError
-from connector.sources.rest.documents import MISSING, find
+from connector.sources.rest.documents import MISSING, find, members
 from connector.sources.templates import PLACEHOLDER
 
+_NO_MORE = (MISSING, None, "", False)
+_POINTS_ON = re.compile(r"(^|[._])next_?(page|link|url|cursor|token|offset|page_?token)?$", re.IGNORECASE)
 _USUAL_LINKS = ("@odata.nextLink", "next", "links.next")
 
 
@@ -64,10 +66,20 @@ class Pager:
             # Only an empty page ends it: a server may give fewer rows than were asked for.
             self._position += row_count if self._mode == "offset" else 1
             return self._at(self._position) if row_count else None
+        if self._mode == "none":
+            return None
         if self._mode == "cursor":
             cursor = find(document, self._plan["paging.next"])
-            return None if cursor in (MISSING, None, "", False) else self._at(cursor)
-        return self._link(reply, document) if self._mode == "link" else None
+            following = None if cursor in _NO_MORE else self._at(cursor)
+        else:
+            following = self._link(reply, document)
+        if following and not self._mode:
+            raise SourceError(
+                "the reply links to a next page. Set paging = link to follow it, or paging = none."
+            )
+        if not following and find(document, self._plan["paging.next"] or "") is MISSING:
+            _refuse_unread_pages(document)
+        return following
 
     def _link(self, reply: Reply, document: Any) -> str | None:
         places = [self._plan["paging.next"]] if self._plan["paging.next"] else _USUAL_LINKS
@@ -76,13 +88,25 @@ class Pager:
             for link in parse_header_links(reply.headers.get("Link", ""))
             if "next" in link.get("rel", "").lower().split()
         ]
-        link = next((link for link in links if link not in (MISSING, None, "", False)), None)
+        link = next((link for link in links if link not in _NO_MORE), None)
+        if link is not None and not self._mode:
+            return str(link)
         if link is not None and not isinstance(link, str):
             raise SourceError("the link to the next page is not text. Set paging.next to where its URL is.")
         try:
             return link and resolve(reply.url, link)
         except InputError as error:
             raise SourceError(f"a page links to the next, but {error}") from None
+
+
+def _refuse_unread_pages(document: Any) -> None:
+    """A mistake in the paging keys would otherwise look like the last page."""
+    for path, value in members(document):
+        if _POINTS_ON.search(path) and (value is True or (isinstance(value, str) and value not in ("", "0"))):
+            raise SourceError(
+                f"the reply's {quoted(path)} points to more rows. Set paging and paging.next to read them, "
+                "or paging = none."
+            )
 
 
 def _with_pair(url: str, name: str, value: object) -> str:

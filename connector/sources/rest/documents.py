@@ -23,14 +23,32 @@ def find(document: Any, path: str) -> Any:
     return MISSING
 
 
+def members(document: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """Each member's path and value, lists aside."""
+    for name, value in document.items() if isinstance(document, dict) and depth else ():
+        yield name, value
+        yield from ((f"{name}.{path}", inner) for path, inner in members(value, depth - 1))
+
+
+def _refuse_typos(chosen: Sequence[str], rows: list[dict[str, Any]]) -> None:
+    """A member may be absent from a whole page, so only the same letters in another spelling count."""
+
+    def letters(name: str) -> str:
+        return "".join(sorted(filter(str.isalnum, name.lower())))
+
+    present = {path for row in rows[:BATCH_ROWS] for path, _ in members(row)}
+    unchosen = {letters(path): path for path in present.difference(chosen)}
+    for name in chosen:
+        if name not in present and letters(name) in unchosen:
+            raise SourceError(f"columns: no row has {name}. Did you mean {quoted(unchosen[letters(name)])}?")
+
+
 def rows_in(document: Any, path: str | None) -> list[dict[str, Any]]:
     rows = find(document, path) if path else document
     if not isinstance(rows, list):
-        members = (
-            f" Its members are {quoted(', '.join(document), 200)}." if isinstance(document, dict) else ""
-        )
+        found = f" Its members are {quoted(', '.join(document), 200)}." if isinstance(document, dict) else ""
         raise SourceError(
-            f"the reply has no list at {path or 'its top'}. Set rows to where the list is.{members}"
+            f"the reply has no list at {path or 'its top'}. Set rows to where the list is.{found}"
         )
     return [row if isinstance(row, dict) else {"value": row} for row in rows]
 
@@ -38,6 +56,7 @@ def rows_in(document: Any, path: str | None) -> list[dict[str, Any]]:
 def as_table(pages: Iterator[list[dict[str, Any]]], chosen: Sequence[str] | None) -> Table:
     first = next(filter(None, pages), [])
     names = chosen or list(dict.fromkeys(chain.from_iterable(first))) or ["value"]
+    _refuse_typos(chosen or (), first)
 
     def batches() -> Iterator[Batch]:
         for page in chain([first], pages):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from connector.core import exact_json
 from connector.core.errors import InputError
@@ -23,7 +24,7 @@ from connector.sources.rest.auth import NEEDS, Authentication
 from connector.sources.rest.documents import as_table, rows_in
 from connector.sources.templates import with_declared_names
 from connector.support.keys import Key, choice, matching, names
-from connector.support.secrets import Secret
+from connector.support.secrets import Secret, remember
 
 _URL = web_url("https", "http")
 _PAIR_NAME = matching(r"[\w$.\[\]-]+", "a query parameter's name")
@@ -55,7 +56,7 @@ class RestSource(Source):
         Key("path", str, "Give the path under the source's url, like /meters/{meter}.", required=True),
         Key("rows", str, "Where the list is in the JSON, like data.items; by default at its top."),
         Key("columns", names, "The members to send; by default all those on the first page."),
-        Key("paging", choice("none", "link", "cursor", "offset", "page"), "How pages follow.", "none"),
+        Key("paging", choice("none", "link", "cursor", "offset", "page"), "How pages follow."),
         Key("paging.next", str, "Where the next link or cursor is in the JSON."),
         Key("paging.parameter", _PAIR_NAME, "The query parameter that carries the cursor, offset or page."),
         Key("paging.start", partial(parse_count, least=0), "The first offset or page; by default 0 or 1."),
@@ -86,6 +87,9 @@ class RestSource(Source):
     def _session(self) -> Iterator[None]:
         """Connects afresh for each job, so that replaced certificates and secrets are picked up."""
         options = self.settings.options
+        for _, value in parse_qsl(urlsplit(options["url"]).query):
+            if len(value) >= 8:  # where some APIs take their key
+                remember(value)
         files = TlsFiles(
             *map(options.get, ("client_certificate", "client_key", "client_key_password", "ca_certificate"))
         )
@@ -99,7 +103,7 @@ class RestSource(Source):
         try:
             yield
         except HttpFailure as failure:
-            if failure.stage in (Stage.CONNECT, Stage.PROXY) and not self._answered:
+            if failure.stage in (Stage.CONNECT, Stage.PROXY) and is_passing(failure) and not self._answered:
                 raise Unreachable(str(failure)) from None
             raise (PassingFault if is_passing(failure) else SourceError)(str(failure)) from None
         finally:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import accumulate
 
 from sqlglot import Dialect
 from sqlglot.errors import TokenError
@@ -18,6 +19,7 @@ _DIALECTS = {
     "mssql": "tsql",
     "oracle": "oracle",
 }
+_OPERANDS = {TokenType.VAR, TokenType.NUMBER, TokenType.IDENTIFIER, TokenType.R_PAREN, TokenType.R_BRACKET}
 _NAME = re.compile(r"[^\W\d]\w*")
 
 
@@ -62,7 +64,7 @@ def compile_sql(sql: str, engine: str, parameters: Collection[Parameter]) -> Sta
         if not name:
             continue
         parameter = declared.get(name[0].lower())
-        follows_operand = index > 0 and bool(re.match(r"[\w)\]]", words[index - 1][-1]))
+        follows_operand = index > 0 and _ends_operand(tokens[index - 1], words[index - 1], token)
         if parameter is None:
             if brackets or (follows_operand and tokens[index - 1].end + 1 == token.start):
                 continue
@@ -77,12 +79,19 @@ def compile_sql(sql: str, engine: str, parameters: Collection[Parameter]) -> Sta
             parts.insert(-1, ":")
         copied = end
     parts.append(sql[copied : tokens[-1].end + 1])
-    bare = {
-        word
-        for word, before in zip(words, ["", *words], strict=False)
-        if word.isalpha() and before not in (":", ".")
-    }
-    return Statement(tuple(parts), frozenset(bare))
+    keywords, outermost = set(), set()
+    depths = accumulate((word == "(") - (word == ")") for word in words)
+    for word, before, depth in zip(words, ["", *words], depths, strict=False):
+        if before not in (":", ".") and (keyword := re.match(r"[A-Z]+\b", word)):  # ORDER BY is one token
+            keywords.add(keyword[0])
+            outermost |= {keyword[0]} if depth == 0 else set()
+    return Statement(tuple(parts), frozenset(keywords), frozenset(outermost))
+
+
+def _ends_operand(token: Token, word: str, colon: Token) -> bool:
+    """A keyword does only if the colon touches it: `first:n` is a slice, and `THEN :n` is not."""
+    touching = token.end + 1 == colon.start and word[-1].isalnum()
+    return touching or token.token_type in _OPERANDS
 
 
 def _list_slot(parameter: Parameter, words: list[str], colon: int) -> tuple[Slot, int, int]:

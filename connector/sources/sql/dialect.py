@@ -13,6 +13,7 @@ from connector.sources.sql.address import Address
 LOGIN_HINT = "Check the source's url, username and password."
 REACH_HINT = "Check that the server is up, and the source's url."
 NO_ROWS = "the statement gives no result to send. A query is a single SELECT."
+_LONGEST_STEP = 32
 
 
 class Database(ABC):
@@ -42,10 +43,16 @@ class Database(ABC):
 
 
 def in_batches(fetch: Callable[[int], Sequence[Sequence[Any]]]) -> Iterator[Batch]:
-    """Sizes each batch by the rows before it, so that wide rows take no more memory than narrow."""
-    size = 1
-    while batch := fetch(size):
-        sample = batch[:: len(batch) // 8 + 1]
-        width = sum(len(value) if isinstance(value, str | bytes) else 16 for row in sample for value in row)
-        size = max(1, min(size * 8, BATCH_ROWS, BATCH_BYTES * len(sample) // (width + 1)))
+    """Fetches a few rows at a time and weighs them, so that wide rows take no more memory than narrow."""
+    batch: list[Sequence[Any]] = []
+    step, weight = 1, 0
+    while rows := fetch(step):
+        width = 1 + sum([len(value) if isinstance(value, str | bytes) else 16 for value in rows[-1]])
+        batch += rows
+        weight += width * len(rows)
+        step = max(1, min(step * 2, _LONGEST_STEP, BATCH_BYTES // width))
+        if len(batch) >= BATCH_ROWS or weight >= BATCH_BYTES:
+            yield batch
+            batch, weight = [], 0
+    if batch:
         yield batch

@@ -1,40 +1,30 @@
 """MySQL and MariaDB, streamed row by row."""
 
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
-from functools import partial
+from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import pymysql
-from pymysql.constants import FIELD_TYPE, FLAG
+from pymysql.constants import COMMAND
 from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
+from pymysql.protocol import FieldDescriptorPacket
 
-from connector.results.spelling import spell, spell_float
-from connector.results.table import Batch, Column, Kind, Table
+from connector.results.table import Batch, Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
-from connector.sources.sql.statement import Since, Slot, empty_subquery
+from connector.sources.sql.mysql_columns import Reading, reading
+from connector.sources.sql.statement import Since, Slot, Statement, empty_subquery
 
 _CANT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2006, 2013}
 _PASSING = {1053, 1205, 1213, 1927, 2006, 2013}
+_CUT_SHORT = {1260, 1301}  # by group_concat_max_len and max_allowed_packet
 _UNKNOWN_ZONE = 1298
-_BINARY_CHARSET = 63
-_INTEGERS = {
-    FIELD_TYPE.TINY,
-    FIELD_TYPE.SHORT,
-    FIELD_TYPE.INT24,
-    FIELD_TYPE.LONG,
-    FIELD_TYPE.LONGLONG,
-    FIELD_TYPE.YEAR,
-}
 _EMPTY_LIST = empty_subquery("SELECT NULL FROM DUAL WHERE 0")
-
-Respell = Callable[[Any], Any] | None
 
 
 def _connection_options(address: Address) -> dict[str, Any]:
@@ -66,70 +56,26 @@ def _connection_options(address: Address) -> dict[str, Any]:
     }
 
 
-def _trim_decimals(text: str) -> str:
-    return text.rstrip("0").rstrip(".") if "." in text else text
-
-
-def _boolean(column: str, text: str) -> str:
-    if text not in ("0", "1"):
-        raise SourceError(
-            f"column {column} is a TINYINT(1), so a boolean, but holds {text}. Select {column} + 0."
-        )
-    return "t" if text == "1" else "f"
-
-
-def _with_offset(column: str, zone: ZoneInfo, text: str) -> str:
-    if zone.key == "UTC" or text.startswith("0000"):
-        return _trim_decimals(text) + "+00"
-    moment = datetime.fromisoformat(text).replace(tzinfo=zone)
-    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-        raise SourceError(
-            f"column {column} has {text}, which happens twice in {zone.key}, and comes with no offset. "
-            f"Set the source's timezone to UTC, or select UNIX_TIMESTAMP({column})."
-        )
-    return spell(moment)
-
-
-def _describe(field: Any, zone: ZoneInfo) -> tuple[Column, Respell]:
-    """The column, and what turns the server's spelling into PostgreSQL's."""
-    name, code = field.name, field.type_code
-    if code == FIELD_TYPE.TINY and field.length == 1:
-        return Column(name, Kind.BOOLEAN), partial(_boolean, name)
-    if code in _INTEGERS:
-        kind = Kind.DECIMAL if code == FIELD_TYPE.LONGLONG and field.flags & FLAG.UNSIGNED else Kind.INTEGER
-        return Column(name, kind), int if field.flags & FLAG.ZEROFILL else None
-    match code:
-        case FIELD_TYPE.DECIMAL | FIELD_TYPE.NEWDECIMAL:
-            digits = (
-                field.length - (field.scale > 0) - (not field.flags & FLAG.UNSIGNED)
-            )  # less point and sign
-            return Column(name, Kind.DECIMAL, max(digits, field.scale, 1), field.scale), None
-        case FIELD_TYPE.FLOAT | FIELD_TYPE.DOUBLE:
-            return Column(name, Kind.FLOAT), lambda text: spell_float(float(text))
-        case FIELD_TYPE.DATE:
-            return Column(name, Kind.DATE), None
-        case FIELD_TYPE.TIME:
-            return Column(name, Kind.TIME), _trim_decimals
-        case FIELD_TYPE.DATETIME:
-            return Column(name, Kind.TIMESTAMP), _trim_decimals
-        case FIELD_TYPE.TIMESTAMP:
-            return Column(name, Kind.TIMESTAMPTZ), partial(_with_offset, name, zone)
-        case FIELD_TYPE.JSON:
-            return Column(name, Kind.JSON), None
-        case FIELD_TYPE.BIT if field.length == 1:
-            return Column(name, Kind.BOOLEAN), lambda bits: bits not in (b"\0", b"0")
-        case FIELD_TYPE.BIT:
-            return Column(name, Kind.TEXT), lambda bits: f"{int.from_bytes(bits):0{field.length}b}"
-    binary = field.charsetnr == _BINARY_CHARSET and code != FIELD_TYPE.NULL
-    return Column(name, Kind.BYTES if binary else Kind.TEXT), None
-
-
-def _respelled(batch: Batch, respellers: list[Respell]) -> Batch:
+def _respelled(batch: Batch, readings: list[Reading]) -> Batch:
     columns = [
-        [None if value is None else respell(value) for value in values] if respell else values
-        for values, respell in zip(zip(*batch, strict=True), respellers, strict=True)
+        [None if value is None else respell(value) for value in values]
+        if (respell := how.respell)
+        else values
+        for values, how in zip(zip(*batch, strict=True), readings, strict=True)
     ]
     return list(zip(*columns, strict=True))
+
+
+def _exactly(sql: str, statement: Statement, readings: list[Reading]) -> str:
+    """The query, with any column that needs it asked for in a form that loses nothing."""
+    if all(how.select == "{}" for how in readings):
+        return sql
+    # A subquery's ORDER BY is ignored unless it has a limit.
+    if "ORDER" in statement.outer_keywords and not statement.outer_keywords & {"LIMIT", "FETCH", "OFFSET"}:
+        sql += f" LIMIT {2**64 - 1}"
+    names = [f"c{index}" for index in range(len(readings))]
+    selected = ", ".join(how.select.format(name) for how, name in zip(readings, names, strict=True))
+    return f"WITH connector_rows ({', '.join(names)}) AS ({sql}) SELECT {selected} FROM connector_rows"
 
 
 class Mysql(Database):
@@ -167,17 +113,40 @@ class Mysql(Database):
             kind = PassingFault if error.args[0] in _PASSING else SourceError
             raise kind(f"MySQL: {error.args[-1]}.{hint}") from None
 
+    def _wall_clock(self, moment: datetime, is_bound: bool) -> datetime:
+        """The server knows no offsets, so it reads a time in a repeated hour as the first of the two."""
+        local = moment.astimezone(self._zone)
+        repeat = local.replace(fold=1).astimezone(UTC) - local.replace(fold=0).astimezone(UTC)
+        if local.fold and not is_bound:
+            raise SourceError(
+                f"{local} is in a repeated hour, which MySQL can't tell from the hour before. "
+                "Set the source's timezone to UTC."
+            )
+        return local.replace(tzinfo=None) - repeat * is_bound
+
     def _literal(self, value: Any, slot: Slot) -> str:
-        value = value.value if isinstance(value, Since) else value
-        if isinstance(value, datetime) and value.tzinfo:
-            value = value.astimezone(self._zone).replace(tzinfo=None)
-        keyword = {"date": "DATE ", "timestamp": "TIMESTAMP "}.get(slot.kind, "") if value is not None else ""
-        return f"({keyword}{self._connection.escape(value)})"
+        plain = value.value if isinstance(value, Since) else value
+        if isinstance(plain, datetime) and plain.tzinfo:
+            plain = self._wall_clock(plain, is_bound=isinstance(value, Since))
+        keyword = {"date": "DATE ", "timestamp": "TIMESTAMP "}.get(slot.kind, "") if plain is not None else ""
+        return f"{keyword}{self._connection.escape(plain)}"  # not in brackets, which LIMIT refuses
+
+    def _describe(self, sql: str) -> list[Reading]:
+        """Has the server prepare the statement, which PyMySQL has no call for."""
+        connection = self._connection
+        with self._errors():
+            connection._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+            _, statement_id, columns, placeholders = connection._read_packet().read_struct("<BIHH")
+            if placeholders or not columns:
+                raise SourceError("write a parameter as :name, not as ?." if placeholders else NO_ROWS)
+            fields = [connection._read_packet(FieldDescriptorPacket) for _ in range(columns)]
+            connection._read_packet()  # the end of the fields
+            connection._execute_command(COMMAND.COM_STMT_CLOSE, statement_id.to_bytes(4, "little"))
+        return [reading(field, self._zone) for field in fields]
 
     @contextmanager
-    def _cursor(self, sql: str, timeout: float) -> Iterator[Any]:
+    def _cursor(self, sql: str) -> Iterator[Any]:
         with self._errors():
-            self._connection._read_timeout = timeout + 10
             self._connection.query("START TRANSACTION READ ONLY")
             cursor = self._connection.cursor(SSCursor)
             try:
@@ -187,27 +156,27 @@ class Mysql(Database):
                 if result := self._connection._result:
                     result.unbuffered_active = False  # or PyMySQL would read all the remaining rows
                 raise
+            warned = cursor.warning_count
             cursor.close()
+            for _, code, message in self._connection.show_warnings() if warned else ():
+                if int(code) in _CUT_SHORT:
+                    raise SourceError(f"MySQL changed a value: {message}. Raise that limit on the server.")
             self._connection.rollback()
 
     @contextmanager
     def read(self, extraction: Extraction) -> Iterator[Table]:
         sql = extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST)
-        with self._cursor(sql, extraction.timeout) as cursor:
-            if not cursor.description:
-                raise SourceError(NO_ROWS)
-            described = [_describe(field, self._zone) for field in cursor._result.fields]
-            respellers = [respell for _, respell in described]
-            batches = (_respelled(batch, respellers) for batch in in_batches(cursor.fetchmany))
-            yield Table([column for column, _ in described], batches)
+        self._connection._read_timeout = extraction.timeout + 10
+        readings = self._describe(sql)
+        with self._cursor(_exactly(sql, extraction.plan, readings)) as cursor:
+            batches = (_respelled(batch, readings) for batch in in_batches(cursor.fetchmany))
+            yield Table([how.column for how in readings], batches)
 
     def check(self, extraction: Extraction) -> None:
-        sql = extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST)
-        with self._cursor(f"PREPARE checked FROM {self._connection.escape(sql)}", extraction.timeout):
-            pass
+        self._describe(extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST))
 
     def tables(self) -> list[str]:
-        with self._cursor("SHOW TABLES", 60) as cursor:
+        with self._cursor("SHOW TABLES") as cursor:
             return [name for (name,) in cursor]
 
     def cancel(self) -> None:

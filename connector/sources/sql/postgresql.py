@@ -24,9 +24,13 @@ from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
 from connector.sources.sql.statement import Since, Slot
 
 _KINDS = {
-    16: Kind.BOOLEAN, 17: Kind.BYTES, 20: Kind.INTEGER, 21: Kind.INTEGER, 23: Kind.INTEGER,
-    114: Kind.JSON, 3802: Kind.JSON, 700: Kind.FLOAT, 701: Kind.FLOAT, 1700: Kind.DECIMAL,
-    1082: Kind.DATE, 1083: Kind.TIME, 1114: Kind.TIMESTAMP, 1184: Kind.TIMESTAMPTZ,
+    psycopg.postgres.types[name].oid: kind
+    for kind, names in {
+        Kind.BOOLEAN: "bool", Kind.BYTES: "bytea", Kind.INTEGER: "int2 int4 int8", Kind.JSON: "json jsonb",
+        Kind.FLOAT: "float4 float8", Kind.DECIMAL: "numeric", Kind.DATE: "date", Kind.TIME: "time",
+        Kind.TIMESTAMP: "timestamp", Kind.TIMESTAMPTZ: "timestamptz",
+    }.items()
+    for name in names.split()
 }  # fmt: skip
 # Text has no cast, so that it can be compared with a uuid or an enum.
 _CASTS = {"decimal": "::numeric", "date": "::date", "timestamp": "::timestamptz", "boolean": "::boolean"}
@@ -81,7 +85,8 @@ class Postgresql(Database):
         except psycopg.Error as error:
             message = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ")
             reached_login = error.pgconn is not None and error.pgconn.used_password
-            if (reached_login or _REFUSED.search(message)) and not _NOT_READY.search(message):
+            without_names = re.sub(r'"[^"]*"', "", message)
+            if (reached_login or _REFUSED.search(without_names)) and not _NOT_READY.search(without_names):
                 raise SourceError(f"PostgreSQL refused us: {message}. {LOGIN_HINT}") from None
             raise Unreachable(f"PostgreSQL can't be reached: {message}. {REACH_HINT}") from None
         self._pq = self._connection.pgconn

@@ -54,7 +54,11 @@ class SqlSource(Source):
     )
     query_keys = (
         Key(
-            "sql", str, "Put it in this key, or in NAME.sql beside this file.", required=True, multiline=True
+            "sql",
+            str,
+            "Put the SQL in this key, or in NAME.sql beside this file.",
+            required=True,
+            multiline=True,
         ),
     )
 

@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date, datetime
+from contextlib import contextmanager, suppress
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.results.table import Column, Table
+from connector.results.table import Batch, Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import NO_ROWS, Database, in_batches
@@ -17,20 +17,17 @@ from connector.sources.sql.statement import Since, Slot, empty_subquery
 
 # mode=ro alone still lets ATTACH and VACUUM INTO write other files.
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
-_LOOKING = {"table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list", "data_version"}
+_LOOKING = {
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_list",
+    "foreign_key_list",
+    "data_version",
+    "schema_version",
+}
 _CANT_WRITE = ("SQLITE_CANTOPEN", "SQLITE_READONLY")
-_BOOLEANS = {b"0": False, b"1": True, b"f": False, b"t": True, b"false": False, b"true": True}
-
-
-def _boolean(stored: bytes) -> bool | str:
-    return _BOOLEANS[stored.lower()] if stored.lower() in _BOOLEANS else stored.decode()
-
-
-# Declared types are read only to find booleans. Python's own converters would drop offsets.
-sqlite3.converters.pop("DATE", None)
-sqlite3.converters.pop("TIMESTAMP", None)
-sqlite3.register_converter("BOOLEAN", _boolean)
-sqlite3.register_converter("BOOL", _boolean)
+_BOOLEANS = {0: False, 1: True, "f": False, "t": True, "false": False, "true": True}
 
 
 def _authorize(action: int, subject: str | None, *details: str | None) -> int:
@@ -55,11 +52,17 @@ def _number(value: Decimal) -> float | int:
 
 def _earliest_spelling(moment: datetime) -> str:
     """Sorts no later than any usual spelling of this time, so comparing text loses no row."""
-    text = moment.replace(tzinfo=None).isoformat(" ")
-    text = text.rstrip("0") if moment.microsecond else text
-    if moment.utcoffset():
-        return text + moment.isoformat()[-6:]
-    return text.removesuffix(":00").removesuffix(" 00:00")
+    if moment.tzinfo:  # the column's offsets may differ from row to row, and none is below -12:00
+        moment = moment.astimezone(timezone(timedelta(hours=-12))).replace(tzinfo=None)
+    text = moment.isoformat(" ")
+    return text.rstrip("0") if moment.microsecond else text.removesuffix(":00").removesuffix(" 00:00")
+
+
+def _with_booleans(batch: Batch, booleans: set[int]) -> Batch:
+    columns: list[Any] = list(zip(*batch, strict=True))
+    for index in booleans:
+        columns[index] = [_BOOLEANS.get(value, value) for value in columns[index]]
+    return list(zip(*columns, strict=True))
 
 
 class Sqlite(Database):
@@ -67,6 +70,7 @@ class Sqlite(Database):
         self._path, self._zone = Path(address.database), zone
         self._identity = self._file_identity()
         self._unlocked = False
+        self._booleans: dict[object, set[int]] = {}
         with self._errors():
             try:
                 self._open("mode=ro")
@@ -82,7 +86,6 @@ class Sqlite(Database):
         self._connection = sqlite3.connect(
             f"{self._path.as_uri()}?{mode}",
             uri=True,
-            detect_types=sqlite3.PARSE_DECLTYPES,
             check_same_thread=False,
             isolation_level=None,
         )
@@ -145,13 +148,35 @@ class Sqlite(Database):
         sql = extraction.plan.render(extraction.values, bind, empty_subquery(""))
         return self._connection.execute(prefix + sql, bound)
 
+    def _boolean_columns(self, extraction: Extraction) -> set[int]:
+        """Those declared BOOLEAN. Python shows a result's declared types only by way of a view."""
+        key = (extraction.plan, *self._connection.execute("PRAGMA schema_version").fetchall())
+        if key not in self._booleans:
+            sql = extraction.plan.render(extraction.values, lambda value, slot: "NULL", empty_subquery(""))
+            columns = []
+            self._connection.set_authorizer(None)
+            try:
+                with suppress(sqlite3.OperationalError):  # running it gives the better message
+                    self._connection.execute(f"CREATE TEMP VIEW described AS {sql}")
+                    columns = self._connection.execute("PRAGMA temp.table_info(described)").fetchall()
+                self._connection.execute("DROP VIEW IF EXISTS temp.described")
+            finally:
+                self._connection.set_authorizer(_authorize)
+            self._booleans[key] = {row[0] for row in columns if row[2].upper() in ("BOOL", "BOOLEAN")}
+        return self._booleans[key]
+
     @contextmanager
     def read(self, extraction: Extraction) -> Iterator[Table]:
         with self._errors():
+            booleans = self._boolean_columns(extraction)
             cursor = self._execute(extraction)
             if cursor.description is None:
                 raise SourceError(NO_ROWS)
-            yield Table([Column(column[0]) for column in cursor.description], in_batches(cursor.fetchmany))
+            batches = in_batches(cursor.fetchmany)
+            yield Table(
+                [Column(column[0]) for column in cursor.description],
+                (_with_booleans(batch, booleans) for batch in batches) if booleans else batches,
+            )
             cursor.close()
             self._require_unchanged()
 

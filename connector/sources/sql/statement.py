@@ -27,6 +27,7 @@ class Since:
 class Statement:
     parts: tuple[str | Slot, ...]
     keywords: frozenset[str] = frozenset()
+    outer_keywords: frozenset[str] = frozenset()  # those outside all brackets
 
     def render(
         self,
