@@ -28,6 +28,7 @@ def dlt(url: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": folder}
         os.environ["DATA_WRITER__DISABLE_COMPRESSION"] = "true"
+        os.environ["PGOPTIONS"] = "-c timezone=UTC -c datestyle=ISO -c extra_float_digits=1"
         import dlt
         from dlt.sources.sql_database import sql_table
 
@@ -40,6 +41,7 @@ def dlt(url: str) -> None:
 
 def procrastinate(url: str, count: str) -> None:
     """A backlog of jobs that do nothing, through one worker."""
+    os.environ["PGOPTIONS"] = "-c timezone=UTC -c datestyle=ISO"
     import procrastinate
 
     app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=url))

@@ -29,12 +29,12 @@ def to_file(command: list[object], path: Path) -> None:
         subprocess.run(list(map(str, command)), stdout=file, check=True)
 
 
-def pss(site: Site) -> float:
+def pss(site: Site, figure: str = "Pss:") -> float:
     """MiB, for the agent and its workers."""
     total = 0
     for pid in [site.agent.pid, *site.workers()]:
         with suppress(OSError, IndexError):
-            total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+            total += int(Path(f"/proc/{pid}/smaps_rollup").read_text().split(figure)[1].split()[0])
     return total / 1024
 
 

@@ -110,7 +110,8 @@ def idle(rig: Rig) -> Lines:
         eventually(lambda: not site.workers(), 60)
         before = cpu_seconds(site.agent.pid)
         time.sleep(30)
-        yield "Idle", f"{pss(site):.0f} MiB, {(cpu_seconds(site.agent.pid) - before) / 30:.3%} of a core"
+        share = (cpu_seconds(site.agent.pid) - before) / 30
+        yield "Idle", f"{pss(site):.0f} MiB ({pss(site, 'Rss:'):.0f} resident), {share:.3%} of a core"
 
 
 def rows(rig: Rig) -> Lines:

@@ -12,6 +12,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -22,6 +23,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from connector.admin.init import UNIT_TEMPLATE
 from connector.core.times import Clock
 from connector.journal.store import Journal
+from connector.service.loops import Loop
+from connector.support.health import Health
 from tests.support.servers import Configured, Missing, eventually, free_port, program
 from tests.support.site import ENDLESS, Site
 from tests.support.web import issue
@@ -264,3 +267,22 @@ def test_commands_run_as_root_leave_nothing_that_the_service_cannot_write():
         assert "sudo -u nobody" in desk.cli("run", "--once", expect=78)
         (desk.folder / "client.key").chmod(0o600)
         assert f"nobody can't read {desk.folder}/client.key" in desk.cli("check", "--offline", expect=1)
+
+
+def test_a_loop_that_hangs_counts_as_stuck_and_one_that_sleeps_does_not():
+    release = threading.Event()
+    loop = Loop("test", lambda: release.wait() and 60, Health(), patience=0.05)
+    loop.start()
+    eventually(loop.stuck)
+    release.set()
+    assert loop.stepped.wait(10) and not loop.stuck()
+    loop.stop()
+
+
+def test_the_agent_exits_rather_than_run_half_alive(stub, tmp_path):
+    site = Site(tmp_path / "halved", stub)
+    site.cli("run", "--once")
+    with closing(sqlite3.connect(site.state / "journal.db")) as journal:
+        journal.execute("DROP TABLE schedules")
+    assert site.start().wait(30) == 1
+    assert "The schedules thread died" in site.log and "half alive" in site.log
