@@ -1,6 +1,6 @@
 """Reads the request object's pages, and picks the rows that can be acted on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from connector.core.errors import ConnectorError
@@ -19,7 +19,7 @@ News = tuple[Request, Action]
 
 @dataclass
 class Scan:
-    pages: list[frozenset[int]] = field(default_factory=list)
+    pages: list[Sequence[int]] = field(default_factory=list)
     news: list[list[News]] = field(default_factory=list)  # for each page
     finished_ids: set[str] = field(default_factory=set)
     reached_end: bool = False

@@ -3,7 +3,8 @@
 import hashlib
 import re
 import time
-from collections.abc import Mapping
+from array import array
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,7 +24,7 @@ _LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "__next")
 class Page:
     """`rows` identifies every row, ours or not, since all of them count towards offsets."""
 
-    rows: frozenset[int]
+    rows: Sequence[int]
     link: str | None
     requests: list[Request] = field(default_factory=list)
     unusable: str | None = None  # what is wrong with a row that can't even be Rejected
@@ -86,13 +87,14 @@ def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
         raise InputError("its link to the next page is not text.")
     listings = {word.lower(): listing for listing, word in settings.listings.items()}
     our_name = settings.connector_name.lower()
-    page, identities = Page(frozenset(), link), set()
+    identities = array("q")
+    page = Page(identities, link)
     fields: set[str] = set()
     for row in rows:
         values = _values(row if isinstance(row, dict) else {}, settings.fields)
         fields.update(values)
         request_id, when = values.get("id"), _text(values.get("execution_time"))
-        identities.add(hash((_text(request_id), when)))
+        identities.append(hash((_text(request_id), when)))
         if missing := [ours for ours in ("id", "connector_name", "status") if ours not in values]:
             page.unusable = f"A row has no field {settings.fields[missing[0]]}. Check field.{missing[0]}."
             continue
@@ -114,5 +116,5 @@ def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
         content = f"{len(query)} {len(when)} {query}{when}{parameters}".encode(errors="surrogatepass")
         fingerprint = hashlib.blake2b(content, digest_size=16).digest()
         page.requests.append(Request(str(request_id), query, when, parameters, listing, fingerprint))
-    page.rows, page.fields = frozenset(identities), frozenset(fields)
+    page.fields = frozenset(fields)
     return page
