@@ -9,7 +9,7 @@ demo: $(VENV)/.all
 
 # More workers than cores, since most tests wait for other processes.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import logging
 import os
 import sys
 import tempfile
@@ -28,7 +29,7 @@ def dlt(url: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": folder}
         os.environ["DATA_WRITER__DISABLE_COMPRESSION"] = "true"
-        os.environ["PGOPTIONS"] = "-c timezone=UTC -c datestyle=ISO -c extra_float_digits=1"
+        os.environ["RUNTIME__LOG_LEVEL"] = "ERROR"
         import dlt
         from dlt.sources.sql_database import sql_table
 
@@ -41,7 +42,7 @@ def dlt(url: str) -> None:
 
 def procrastinate(url: str, count: str) -> None:
     """A backlog of jobs that do nothing, through one worker."""
-    os.environ["PGOPTIONS"] = "-c timezone=UTC -c datestyle=ISO"
+    logging.disable(logging.WARNING)
     import procrastinate
 
     app = procrastinate.App(connector=procrastinate.PsycopgConnector(conninfo=url))
@@ -63,4 +64,5 @@ def procrastinate(url: str, count: str) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["PGOPTIONS"] = "-c timezone=UTC -c datestyle=ISO -c extra_float_digits=1"  # the usual defaults
     {"posts": posts, "dlt": dlt, "procrastinate": procrastinate}[sys.argv[1]](*sys.argv[2:])

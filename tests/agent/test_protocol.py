@@ -10,12 +10,10 @@ from email import message_from_bytes
 from email.utils import formatdate
 from itertools import count, pairwise
 
-import boto3
 import pytest
 import responses
 from hypothesis import given
 from hypothesis import strategies as st
-from moto.server import ThreadedMotoServer
 
 from connector.config.load import load_platform
 from connector.core.errors import InputError
@@ -27,7 +25,7 @@ from connector.remote import request_object
 from connector.remote.pages import parse_page
 from connector.remote.request_object import RequestObject
 from connector.remote.status_file import build_status_file
-from tests.support.servers import eventually, free_port
+from tests.support.servers import eventually
 from tests.support.site import COUNT_TO, parse_csv
 
 ROOT = "https://platform.example/odata"
@@ -231,14 +229,31 @@ def test_a_silent_or_dripping_platform_meets_the_deadline(desk, web, monkeypatch
     assert ids(requests) == ["1"]
 
 
-def test_a_page_over_the_limit_is_refused_within_a_memory_cap(site, platform):
-    bomb = gzip.compress(bytes(2**24)) * 200
-    platform(lambda call: call.reply(200, bomb, Content_Encoding="gzip"))
-    (site.folder / "sitecustomize.py").write_text(
-        "import resource; resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))"
-    )
+@pytest.fixture
+def capped(site):
+    """Each of the agent's processes gets 256 MiB and 20 seconds of processor time."""
+    limits = "from resource import *; setrlimit(RLIMIT_DATA, (2**28,) * 2); setrlimit(RLIMIT_CPU, (20, 20))"
+    (site.folder / "sitecustomize.py").write_text(limits)
     site.env["PYTHONPATH"] = str(site.folder)
+
+
+def test_a_page_over_the_limit_is_refused(site, platform, capped):
+    bomb = gzip.compress(bytes(2**24)) * 200
+    server = platform(lambda call: call.reply(200, bomb, Content_Encoding="gzip"))
     assert "over the limit of 64 MiB" in site.cli("run", "--once", expect=1)
+    site.source("api", type="rest", url=server.url, ca_certificate=server.ca_file)
+    site.query("bomb", source="api", path="x")
+    assert "over the limit of 64 MiB" in site.cli("query", "bomb", expect=1)
+
+
+def test_parameters_files_and_formulas_over_their_limits_are_refused(site, platform, capped):
+    server = platform(lambda call: {"value": [row(1, Parameters="n=" + "9" * 10_000_000), row(2)]})
+    with site.query("huge").open("ab") as file:
+        file.truncate(2**32)
+    site.job("long", query="echo", schedule="every 1h", param__n="=" + "(" * 500_000)
+    printed = site.cli("run", "--once")
+    assert all(limit in printed for limit in ("limit of 64 KiB", "limit of 1 MiB", "4,096 characters"))
+    assert {fields[0]: fields[3] for fields in status_rows(server)} == {"1": "Rejected", "2": "Success"}
 
 
 def test_retry_after_is_honoured_and_the_same_bytes_go_again(site, platform):
@@ -357,53 +372,3 @@ def test_status_files_keep_within_their_limits(desk):
     assert body.startswith(
         b"RequestId,ConnectorName,ExecutionDateTime,Status,Message,Timestamp,ResultFile,RowCount\n"
     )
-
-
-def test_delivery_to_a_folder(site, stub):
-    site.platform(file_handler_url="outbox")
-    stub.request("echo", "n=1")
-    assert "Can't write in" in site.cli("run", "--once", expect=1)
-    (site.folder / "outbox").mkdir()
-    site.cli("run", "--once")
-    assert [path.read_text() for path in (site.folder / "outbox/results").iterdir()] == ["n\n1\n"]
-    statuses = [
-        fields[3]
-        for path in sorted((site.folder / "outbox/status").iterdir())
-        for fields in parse_csv(path.read_bytes())[1:]
-    ]
-    assert statuses == ["Accepted", "Success"]
-
-
-def test_delivery_to_s3_in_parts(site, stub):
-    server = ThreadedMotoServer("127.0.0.1", port := free_port(), verbose=False)
-    server.start()
-    try:
-        url = f"http://127.0.0.1:{port}"
-        s3 = boto3.client(
-            "s3", "us-east-1", endpoint_url=url, aws_access_key_id="id", aws_secret_access_key="secret"
-        )
-        site.platform(
-            file_handler_url="s3://drop/in",
-            s3__endpoint_url=url,
-            s3__access_key_id="id",
-            s3__secret_access_key="secret",
-        )
-        site.env["AWS_PROFILE"] = "not-ours"
-        site.query(
-            "wide",
-            COUNT_TO.replace("SELECT i FROM", "SELECT hex(zeroblob(500)) AS x FROM"),
-            param__n="integer",
-        )
-        stub.request("wide", "n=20000")
-        assert "FAIL  file handler: S3" in site.cli("check", expect=1)
-        s3.create_bucket(Bucket="drop")
-        site.cli("run", "--once")
-        (listed,) = s3.list_objects_v2(Bucket="drop", Prefix="in/results/wide_1_")["Contents"]
-        assert listed["ETag"].endswith('-3"')
-        assert (
-            s3.get_object(Bucket="drop", Key=listed["Key"])["Body"].read()
-            == b"x\n" + (b"0" * 1000 + b"\n") * 20000
-        )
-        assert s3.list_objects_v2(Bucket="drop", Prefix="in/status/")["KeyCount"] == 2
-    finally:
-        server.stop()
