@@ -44,13 +44,16 @@ class Intake:
         started, started_at = self._clock.monotonic(), self._clock.now()
         sweep = started >= self._sweep_at
         first, second = self._scan(sweep, self._token if self.caught_up and not sweep else None), Scan()
-        if len(first.pages) > 1 and not first.failure:
+        # Even after a failure: on a flaky platform, a scan of many pages may never reach its end.
+        if len(first.pages) > 1 and not getattr(first.failure, "retry_after", 0):
             second = self._scan(sweep, None)
         # The first scan's token, so that whatever came since then ends the next hold at once.
         self._token, self.caught_up = first.token, False
         news, complete = choose_news(first, second)
         self._apply(news)
-        if failure := first.failure or second.failure:
+        if news:
+            self._trouble.succeeded()  # while a backlog shrinks, there is no cause to slow down
+        if failure := second.failure or first.failure:
             self._health.failed(POLLING, failure)
             return self._trouble.failed(failure)
         self._health.succeeded(POLLING)

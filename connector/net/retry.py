@@ -21,7 +21,8 @@ def backoff(failures: int, first: float, cap: float) -> float:
 def is_passing(failure: HttpFailure) -> bool:
     """Whether the same request may well succeed later, with nobody changing anything."""
     if failure.stage is Stage.REPLY or failure.status:
-        return failure.status in (408, 425, 429) or (failure.status or 0) >= 500
+        # A 200 that failed is a gateway's own page in place of the answer.
+        return failure.status in (200, 408, 425, 429) or (failure.status or 0) >= 500
     return failure.stage is not Stage.TLS
 
 

@@ -167,3 +167,12 @@ def test_a_paged_backlog_starts_in_order_while_imports_shift_the_pages(site, stu
     site.start()
     eventually(lambda: stub.counts() == {"Success": 300}, 90)
     assert [file.path.read_text() for file in stub.files("results")] == [f"n\n{n}\n" for n in range(300)]
+
+
+def test_a_backlog_drains_though_no_scan_reaches_its_end(site, stub):
+    stub.request_many([("echo", f"n={n}", None) for n in range(600)])
+    stub.fault(page_size=2)
+    stub.fault(error=404, login_page=True, on="polls", rate=0.03, seed=1)
+    site.start()
+    eventually(lambda: stub.counts() == {"Success": 600}, 45)
+    assert [file.path.read_text() for file in stub.files("results")] == [f"n\n{n}\n" for n in range(600)]
