@@ -34,7 +34,11 @@ def open_journal(state_dir: Path) -> Iterator[Journal]:
 
 
 def job_history(folder: Path, job_id: str | None, limit: int) -> list[dict[str, Any]]:
-    state_dir, jobs = load_agent(folder).state_dir, []
+    return _history(load_agent(folder).state_dir, job_id, limit)
+
+
+def _history(state_dir: Path, job_id: str | None, limit: int) -> list[dict[str, Any]]:
+    jobs = []
     if has_journal(state_dir):
         with open_journal(state_dir) as journal:
             jobs = journal.reports.history(job_id, limit)
@@ -55,7 +59,8 @@ def trigger_job(folder: Path, name: str) -> tuple[str, bool]:
 
 
 def cancel_job(folder: Path, job_id: str) -> str:
-    state_dir, (newest, *_) = load_agent(folder).state_dir, job_history(folder, job_id, 1)
+    state_dir = load_agent(folder).state_dir
+    (newest,) = _history(state_dir, job_id, 1)
     with open_journal(state_dir) as journal:
         if not journal.jobs.cancel(job_id, "the operator asked for it.", by_platform=False):
             raise InputError(f"Job {job_id} has already finished: {newest['outcome'] or 'just now'}.")
@@ -65,7 +70,7 @@ def cancel_job(folder: Path, job_id: str) -> str:
 
 def retry_job(folder: Path, job_id: str) -> str:
     state_dir = load_agent(folder).state_dir
-    job_history(folder, job_id, 1)
+    _history(state_dir, job_id, 1)  # refuses an unknown Id
     with open_journal(state_dir) as journal:
         if not (names := journal.outbox.retry(job_id)):
             raise InputError(

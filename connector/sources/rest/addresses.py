@@ -73,10 +73,6 @@ class Pager:
             following = None if cursor in _NO_MORE else self._at(cursor)
         else:
             following = self._link(reply, document)
-        if following and not self._mode:
-            raise SourceError(
-                "the reply links to a next page. Set paging = link to follow it, or paging = none."
-            )
         if not following and find(document, self._plan["paging.next"] or "") is MISSING:
             _refuse_unread_pages(document)
         return following
@@ -89,12 +85,16 @@ class Pager:
             if "next" in link.get("rel", "").lower().split()
         ]
         link = next((link for link in links if link not in _NO_MORE), None)
-        if link is not None and not self._mode:
-            return str(link)
-        if link is not None and not isinstance(link, str):
+        if link is None:
+            return None
+        if not self._mode:
+            raise SourceError(
+                "the reply links to a next page. Set paging = link to follow it, or paging = none."
+            )
+        if not isinstance(link, str):
             raise SourceError("the link to the next page is not text. Set paging.next to where its URL is.")
         try:
-            return link and resolve(reply.url, link)
+            return resolve(reply.url, link)
         except InputError as error:
             raise SourceError(f"a page links to the next, but {error}") from None
 

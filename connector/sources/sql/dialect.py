@@ -1,7 +1,7 @@
 """What each kind of database provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -56,3 +56,15 @@ def in_batches(fetch: Callable[[int], Sequence[Sequence[Any]]]) -> Iterator[Batc
             batch, weight = [], 0
     if batch:
         yield batch
+
+
+def converted(batches: Iterable[Batch], converters: Mapping[int, Callable[[Any], Any]]) -> Iterator[Batch]:
+    """Passes each value through its column's converter, if it has one. NULL stays NULL."""
+    if not converters:
+        yield from batches
+        return
+    for batch in batches:
+        columns: list[Sequence[Any]] = list(zip(*batch, strict=True))
+        for index, convert in converters.items():
+            columns[index] = [None if value is None else convert(value) for value in columns[index]]
+        yield list(zip(*columns, strict=True))

@@ -13,10 +13,10 @@ from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 from pymysql.protocol import FieldDescriptorPacket
 
-from connector.results.table import Batch, Table
+from connector.results.table import Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
+from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, converted, in_batches
 from connector.sources.sql.mysql_columns import Reading, reading
 from connector.sources.sql.statement import Since, Slot, Statement, empty_subquery
 
@@ -54,16 +54,6 @@ def _connection_options(address: Address) -> dict[str, Any]:
         "conv": dict(encoders),  # no decoders: values stay as the server wrote them
         "connect_timeout": CONNECT_SECONDS,
     }
-
-
-def _respelled(batch: Batch, readings: list[Reading]) -> Batch:
-    columns = [
-        [None if value is None else respell(value) for value in values]
-        if (respell := how.respell)
-        else values
-        for values, how in zip(zip(*batch, strict=True), readings, strict=True)
-    ]
-    return list(zip(*columns, strict=True))
 
 
 def _exactly(sql: str, statement: Statement, readings: list[Reading]) -> str:
@@ -169,8 +159,8 @@ class Mysql(Database):
         self._connection._read_timeout = extraction.timeout + 10
         readings = self._describe(sql)
         with self._cursor(_exactly(sql, extraction.plan, readings)) as cursor:
-            batches = (_respelled(batch, readings) for batch in in_batches(cursor.fetchmany))
-            yield Table([how.column for how in readings], batches)
+            respellers = {index: how.respell for index, how in enumerate(readings) if how.respell}
+            yield Table([how.column for how in readings], converted(in_batches(cursor.fetchmany), respellers))
 
     def check(self, extraction: Extraction) -> None:
         self._describe(extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST))

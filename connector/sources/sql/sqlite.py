@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.results.table import Batch, Column, Table
+from connector.results.table import Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import NO_ROWS, Database, in_batches
+from connector.sources.sql.dialect import NO_ROWS, Database, converted, in_batches
 from connector.sources.sql.statement import Since, Slot, empty_subquery
 
 # mode=ro alone still lets ATTACH and VACUUM INTO write other files.
@@ -58,11 +58,8 @@ def _earliest_spelling(moment: datetime) -> str:
     return text.rstrip("0") if moment.microsecond else text.removesuffix(":00").removesuffix(" 00:00")
 
 
-def _with_booleans(batch: Batch, booleans: set[int]) -> Batch:
-    columns: list[Any] = list(zip(*batch, strict=True))
-    for index in booleans:
-        columns[index] = [_BOOLEANS.get(value, value) for value in columns[index]]
-    return list(zip(*columns, strict=True))
+def _boolean(value: Any) -> Any:
+    return _BOOLEANS.get(value, value)
 
 
 class Sqlite(Database):
@@ -172,11 +169,8 @@ class Sqlite(Database):
             cursor = self._execute(extraction)
             if cursor.description is None:
                 raise SourceError(NO_ROWS)
-            batches = in_batches(cursor.fetchmany)
-            yield Table(
-                [Column(column[0]) for column in cursor.description],
-                (_with_booleans(batch, booleans) for batch in batches) if booleans else batches,
-            )
+            batches = converted(in_batches(cursor.fetchmany), dict.fromkeys(booleans, _boolean))
+            yield Table([Column(column[0]) for column in cursor.description], batches)
             cursor.close()
             self._require_unchanged()
 
