@@ -70,7 +70,8 @@ class Dispatcher:
 
     def _seconds_to_wait(self) -> float:
         now, monotonic = self._clock.now(), self._clock.monotonic()
-        waits = [hold.until - now for hold in self.holds.values() if hold.until]
+        # In a shutdown the holds are no longer renewed, and one that has run out would never let us sleep.
+        waits = [hold.until - now for hold in self.holds.values() if hold.until and self.starting]
         waits += [
             run.started + run.task.query.timeout - monotonic for run in self.runs.values() if not run.stopping
         ]
