@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from connector.core.errors import suggestion
+from connector.model.errors import suggestion
 from platform_stub.errors import Invalid
 
 Document = dict[str, Any]

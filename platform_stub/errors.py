@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from connector.core.errors import ConnectorError
+from connector.model.errors import ConnectorError
 
 
 class StubError(Exception):

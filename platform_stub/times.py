@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
-from connector.core.units import parse_duration
+from connector.model.units import parse_duration
 from platform_stub.errors import Invalid, about
 
 Clock = Callable[[], datetime]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from connector.config.load import load_platform
-from connector.core.errors import ConnectorError
+from connector.model.errors import ConnectorError
 from connector.net.certificates import make_identity
 from connector.net.tls import Certificate, load_material
 from connector.support.files import create_file

@@ -13,20 +13,20 @@ from zoneinfo import ZoneInfo
 from connector.admin.check_access import check_permissions, check_state_folder
 from connector.admin.check_platform import check_platform
 from connector.admin.findings import Finding, Level, attempt
-from connector.agent.local_jobs import local_job
-from connector.agent.planning import plan_job
+from connector.config.items import Configuration, Items, LocalJob
 from connector.config.load import load_configuration, load_items
-from connector.config.model import Configuration, Items, LocalJob
-from connector.core.errors import ConfigError, ConnectorError
-from connector.core.increments import parse_position
-from connector.core.jobs import Job
-from connector.core.times import format_time
+from connector.model.errors import ConfigError, ConnectorError
+from connector.model.increments import parse_position
+from connector.model.jobs import Job
+from connector.model.queries import Query
+from connector.model.times import format_time
 from connector.net.tls import Identity
 from connector.results.spool import Spool
-from connector.runner.task import Query
 from connector.sources.base import Extraction
 from connector.sources.registry import open_source
 from connector.sources.sql.statement import Since
+from connector.stages.planning import plan_job
+from connector.stages.schedule import local_job
 from connector.support.health import Health
 from connector.support.secrets import Secret, reveal
 

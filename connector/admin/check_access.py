@@ -10,9 +10,9 @@ from pathlib import Path
 from connector.admin.findings import Finding, Level, attempt
 from connector.admin.init import SERVICE_USER
 from connector.admin.operations import has_journal, open_journal
-from connector.config.model import FOLDERS, Configuration
-from connector.core.units import format_size
+from connector.config.items import FOLDERS, Configuration
 from connector.journal.folder import user_name
+from connector.model.units import format_size
 from connector.results.spool import JOURNAL_RESERVE
 from connector.sources.sql.address import parse_address
 from connector.support.secrets import Secret, is_reference

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from connector.admin.findings import Finding, Level, attempt
-from connector.core.errors import ConnectorError
-from connector.core.units import format_duration
+from connector.model.errors import ConnectorError
+from connector.model.units import format_duration
 from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Stage, explain, http_date
 from connector.net.tls import Identity
 from connector.net.urls import origin

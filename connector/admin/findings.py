@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
-from connector.core.errors import one_line
-from connector.runner.execute import as_failure
+from connector.model.errors import one_line
 from connector.support.secrets import redact
+from connector.worker.execute import as_failure
 
 
 class Level(IntEnum):

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from connector.config.agent import AGENT_KEYS
-from connector.config.jobs import JOB_KEYS
-from connector.config.model import AGENT_FILE, PLATFORM_FILE
+from connector.config.items import AGENT_FILE, PLATFORM_FILE
 from connector.config.queries import QUERY_KEYS
-from connector.core.errors import ConnectorError
+from connector.config.schedules import JOB_KEYS
+from connector.model.errors import ConnectorError
 from connector.remote.settings import PLATFORM_KEYS
 from connector.sources.registry import SOURCE_KEYS
 from connector.sources.sql.source import SqlSource

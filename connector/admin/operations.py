@@ -6,16 +6,16 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from connector.agent.local_jobs import local_job
 from connector.config.load import load_agent, load_items, load_platform
-from connector.core.errors import ConnectorError, InputError, quoted
-from connector.core.increments import parameter_set, parse_position
-from connector.core.parameters import bind
-from connector.core.times import Clock
+from connector.daemon.control import ask_agent
 from connector.journal.folder import as_owner, make_folder, user_name
 from connector.journal.marks import ANY_PARAMETERS
 from connector.journal.store import JOURNAL_FILE, Journal
-from connector.service.control import ask_agent
+from connector.model.errors import ConnectorError, InputError, quoted
+from connector.model.increments import parameter_set, parse_position
+from connector.model.parameters import bind
+from connector.model.times import Clock
+from connector.stages.schedule import local_job
 
 
 def has_journal(state_dir: Path) -> bool:

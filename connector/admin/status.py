@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from connector.admin.operations import has_journal, open_journal
-from connector.agent.delivery import sending_subject
+from connector.config.items import Configuration
 from connector.config.load import load_configuration
-from connector.config.model import Configuration
-from connector.core.errors import ConnectorError
-from connector.core.times import format_time
+from connector.daemon.control import ask_agent
+from connector.daemon.snapshot import problem
 from connector.journal.reports import OUTBOX_FIGURES
+from connector.model.errors import ConnectorError
+from connector.model.times import format_time
 from connector.net.tls import Certificate, load_material
-from connector.service.control import ask_agent
-from connector.service.snapshot import problem
+from connector.stages.send_results import sending_subject
 
 _JOBS_SHOWN = 20
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from connector.cli.options import config_option, print_table
-from connector.core.times import format_time
+from connector.model.times import format_time
 
 
 @click.group()

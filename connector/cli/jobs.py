@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from connector.cli.options import config_option, json_option, print_json, print_table
-from connector.core.units import format_size
+from connector.model.units import format_size
 
 
 def _to_the_second(time: str) -> str:

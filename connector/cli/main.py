@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from connector import __version__
-from connector.cli import certificates, jobs, queries, setup
+from connector.cli import certificates, jobs, queries, query, setup
 from connector.cli.options import config_option
-from connector.core.errors import ConfigError, ConnectorError
+from connector.model.errors import ConfigError, ConnectorError
 from connector.support.secrets import redact
 
 BAD_CONFIGURATION = 78
@@ -34,13 +34,13 @@ def run(config: Path, once: bool) -> None:
     SIGHUP reloads sources, queries and jobs. SIGTERM lets running jobs finish, then exits. With --once,
     the exit code is 0 if the poll worked and nothing is left to deliver.
     """
-    from connector.service.start import run_agent
+    from connector.daemon.start import run_agent
 
     sys.exit(run_agent(config, once))
 
 
 for command in (
-    *(setup.init, setup.check, setup.adopt, setup.completion, certificates.cert, queries.query, queries.mark),
+    *(setup.init, setup.check, setup.adopt, setup.completion, certificates.cert, query.query, queries.mark),
     *(jobs.status, jobs.history, jobs.trigger, jobs.cancel, jobs.retry),
 ):
     connector.add_command(command)

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from connector.core.errors import InputError, one_line
-from connector.core.parameter_text import Typed, without_repeats
+from connector.model.errors import InputError, one_line
+from connector.model.parameter_text import Typed, without_repeats
 
 config_option = click.option(
     "--config",

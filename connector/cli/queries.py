@@ -1,64 +1,11 @@
 """query and mark."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
 from connector.cli.options import config_option, json_option, pairs_argument, print_json, print_table
-
-
-@contextmanager
-def _progress(name: str, wanted: bool) -> Iterator[Callable[[int], None]]:
-    if not wanted:
-        yield lambda size: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        *(progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False)),
-        *(progress.FileSizeColumn(), progress.TransferSpeedColumn(), progress.TimeElapsedColumn()),
-    )
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task(name, total=None)
-        yield lambda size: bar.advance(task, size)
-
-
-@click.command()
-@config_option
-@click.argument("name")
-@pairs_argument
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write here."
-)
-def query(config: Path, name: str, values: dict[str, Any], output: Path | None) -> None:
-    """Run a query here, and write its result to standard output or a file.
-
-    It needs no platform and changes no state. An incremental query runs from its start, or from
-    since=VALUE. A folder's query lists the files that match.
-
-    \b
-    connector query readings day=2026-03-04 meters=M1,M2 -o readings.csv
-    """
-    from connector.admin.query import run_query
-    from connector.support.files import output_file
-
-    watched = sys.stderr.isatty() and (output is not None or not sys.stdout.isatty())
-    with output_file(output) as file, _progress(name, watched) as advance:
-
-        def write(data: bytes) -> None:
-            file.write(data)
-            advance(len(data))
-
-        rows = run_query(config, name, values, write)
-    if output or watched:
-        click.echo(f"{rows} rows" + (f" in {output}" if output else ""), err=True)
 
 
 @click.group()

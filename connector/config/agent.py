@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from connector.core.errors import InputError, quoted
-from connector.core.times import parse_zone
-from connector.core.units import parse_count, parse_size
+from connector.model.errors import InputError, quoted
+from connector.model.times import parse_zone
+from connector.model.units import parse_count, parse_size
 from connector.support.keys import Key, choice, duration
 
 

@@ -9,13 +9,13 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from connector.config.agent import AGENT_KEYS, AgentSettings
-from connector.config.jobs import read_job
-from connector.config.model import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
+from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
 from connector.config.queries import read_query
-from connector.core.errors import ConfigError, ConnectorError, InputError
-from connector.core.units import parse_boolean
+from connector.config.schedules import read_job
+from connector.model.errors import ConfigError, ConnectorError, InputError
+from connector.model.queries import Query
+from connector.model.units import parse_boolean
 from connector.remote.settings import PLATFORM_KEYS, PlatformSettings, read_platform
-from connector.runner.task import Query
 from connector.sources.registry import read_source
 from connector.support.keys import Key, read_keys
 from connector.support.properties import read_properties

@@ -1,23 +1,22 @@
 """queries/NAME.properties."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.config.model import Items
-from connector.core.errors import ConfigError, InputError, suggestion
-from connector.core.increments import Incremental
-from connector.core.parameters import Parameter, ParameterType
-from connector.core.units import parse_boolean, parse_count
+from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental, require_every_row
+from connector.config.items import Items
+from connector.model.errors import ConfigError, InputError, suggestion
+from connector.model.formats import Format
+from connector.model.parameters import Parameter, ParameterType
+from connector.model.queries import Query
+from connector.model.units import parse_boolean, parse_count
 from connector.remote.settings import HANDLER
-from connector.results.formats import Format
-from connector.runner.task import Query
 from connector.sources.registry import source_type
-from connector.sources.sql.statement import Slot, Statement
 from connector.support.extras import require_module
-from connector.support.keys import Key, choice, duration, matching, names, read_keys, read_one_key
+from connector.support.keys import Key, choice, duration, matching, read_keys, read_one_key
 from connector.support.secrets import Secret, is_reference
 
 _SOURCE = Key("source", str, "Name a file in the sources folder.", required=True)
@@ -36,12 +35,8 @@ QUERY_KEYS = (
     Key("file_name", _FILE_NAME, "The start of the result's name.", "{query}_{id}_{time}"),
     Key("remote", parse_boolean, "false hides it from the platform.", "true"),
     Key("description", str, "Shown in the catalog.", multiline=True),
-    Key("incremental.column", str, "The column that grows, which the SQL compares with >= :since."),
-    Key("incremental.key", names, "The columns that identify a row."),
-    Key("incremental.start", str, "The first value of :since."),
-    Key("incremental.look_back", str, "How far before the position to look again, for late commits."),
+    *INCREMENTAL_KEYS,
 )
-_SINCE = Parameter("since", ParameterType("text"))
 
 
 def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, folder: Path) -> Query:
@@ -49,15 +44,15 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
     kind = source_type(source.type)
     keys = read_keys(given, [*QUERY_KEYS, *kind.query_keys], folder)
     parameters = _parameters(keys, zone, folder)
-    incremental = _incremental(keys, source.type)
+    incremental = read_incremental(keys, source.type)
     if kind.sends_files and (keys["format"], keys["compression"]) != ("csv", "none"):
         raise InputError("files are sent byte for byte, so format and compression don't apply.")
     if keys["format"] == "parquet":
         require_module("pyarrow", "parquet")
     options = {key.name: keys[key.name] for key in kind.query_keys}
-    plan = kind.prepare(source, options, (*parameters, _SINCE) if incremental else parameters)
+    plan = kind.prepare(source, options, (*parameters, SINCE) if incremental else parameters)
     if incremental:
-        _require_every_row(plan)
+        require_every_row(plan)
     keeps_mark = bool(incremental) or kind.sends_files
     return Query(
         name=name,
@@ -96,38 +91,3 @@ def _parameters(keys: Mapping[str, Any], zone: ZoneInfo, folder: Path) -> tuple[
     if problems:
         raise ConfigError(*problems)
     return tuple(parameters)
-
-
-def refuse_references(texts: Iterable[str]) -> None:
-    if any(map(is_reference, texts)):
-        raise InputError(
-            "an incremental query's parameters are saved with its position, so none can be a ${…}."
-        )
-
-
-def _incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental | None:
-    parts = {part: keys[f"incremental.{part}"] for part in ("column", "key", "start", "look_back")}
-    if not any(parts.values()):
-        return None
-    if source_kind != "sql":
-        raise InputError("incremental.* works only with SQL sources.")
-    if missing := [f"incremental.{part}" for part in ("column", "key", "start") if not parts[part]]:
-        raise InputError(f"an incremental query also needs {' and '.join(missing)}.")
-    if "since" in map(str.lower, keys["param."]):
-        raise InputError("param.since: an incremental query is given :since by the agent. Remove this key.")
-    refuse_references(keys["default."].values())
-    try:
-        return Incremental.parse(**parts)
-    except InputError as error:
-        raise InputError(f"incremental.start or incremental.look_back: {error}") from None
-
-
-def _require_every_row(statement: Statement) -> None:
-    if limits := statement.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
-        raise InputError(
-            f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
-        )
-    parts = statement.parts
-    before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
-    if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
-        raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from connector.core.errors import ConfigError, ConnectorError
-from connector.core.times import Clock
+from connector.model.errors import ConfigError, ConnectorError
+from connector.model.times import Clock
 from connector.results.spool import Spool
 
 _MIGRATIONS = Path(__file__).with_name("migrations")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from connector.core.errors import ConfigError, ConnectorError
+from connector.model.errors import ConfigError, ConnectorError
 
 
 def user_name(uid: int) -> str:

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Collection, Iterable
 
-from connector.core.errors import one_line
-from connector.core.jobs import Job, NewJob, Status, id_order
-from connector.core.revisions import Revision
 from connector.journal.database import STARTED, Database
 from connector.journal.statuses import Statuses
+from connector.model.errors import one_line
+from connector.model.jobs import Job, NewJob, Status, id_order
+from connector.model.revisions import Revision
 
 _REPLACED = "A newer revision of the request took its place."
 

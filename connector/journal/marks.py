@@ -1,8 +1,8 @@
 """How far incremental queries, folders and local schedules have got."""
 
-from connector.core.errors import InputError
-from connector.core.jobs import Mark
 from connector.journal.database import STARTED, Database
+from connector.model.errors import InputError
+from connector.model.marks import Mark
 
 ANY_PARAMETERS = "*"
 
@@ -35,7 +35,7 @@ class Marks:
             query,
             parameters,
             job,
-            mark.position,
+            mark.value,
             mark.since,
             mark.sent,
         )

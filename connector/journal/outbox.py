@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from connector.core.errors import InputError, one_line
-from connector.core.jobs import BUILT_IN_QUERIES, Job, Status
 from connector.journal.database import STARTED, Database
 from connector.journal.jobs import Jobs
 from connector.journal.marks import Marks
-from connector.results.spool import Content, Result, ResultFile
+from connector.model.content import Content
+from connector.model.errors import InputError, one_line
+from connector.model.jobs import BUILT_IN_QUERIES, Job, Status
+from connector.model.results import Result, ResultFile
 
 # A result waits for any job of its query that started earlier and has no result yet.
 _IN_TURN = f"""(files.query IN {BUILT_IN_QUERIES} OR NOT EXISTS (
@@ -55,7 +56,7 @@ class Outbox:
                 )
             if result.mark:
                 self._marks.propose(job.number, job.query, mark_parameters, result.mark)
-                if result.mark.position is None:  # a folder's files count as sent once they are safe here
+                if result.mark.value is None:  # a folder's files count as sent once they are safe here
                     self._marks.confirm(job.number)
             if not result.files:
                 self._jobs.conclude(job.number, "delivering", Status.SUCCESS)

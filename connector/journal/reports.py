@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from connector.core.times import Instant, format_time
 from connector.journal.database import STARTED, Database
+from connector.model.times import Instant, format_time
 
 OPEN_STATES = ("waiting", "running", "delivering")
 OUTCOMES = ("success", "rejected", "failed", "cancelled", "replaced")

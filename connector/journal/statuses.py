@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from connector.core.jobs import StatusRow
 from connector.journal.database import Database
+from connector.model.jobs import StatusRow
 
 _RUN_ANEW = " This status is a repeat. To run the request anew, give it a new execution time."
 

@@ -5,14 +5,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from connector.core.errors import ConfigError
-from connector.core.times import Clock
 from connector.journal.database import Bells, Database
 from connector.journal.jobs import Jobs
 from connector.journal.marks import Marks
 from connector.journal.outbox import Outbox
 from connector.journal.reports import Reports
 from connector.journal.statuses import Statuses
+from connector.model.errors import ConfigError
+from connector.model.times import Clock
 from connector.results.spool import Spool
 
 JOURNAL_FILE = "journal.db"

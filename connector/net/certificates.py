@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from connector.core.errors import InputError, quoted
+from connector.model.errors import InputError, quoted
 from connector.net.tls import Certificate, TlsFiles
 from connector.support.secrets import reveal
 

@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from urllib3 import exceptions as urllib3_errors
 
-from connector.core.errors import ConnectorError
+from connector.model.errors import ConnectorError
 
 CERTIFICATE_HINT = (
     "Check that the client certificate is in date (`connector cert show`) and registered for this "

@@ -15,7 +15,7 @@ from requests.structures import CaseInsensitiveDict
 from urllib3.exceptions import HTTPError
 
 from connector import __version__
-from connector.core.errors import InputError, one_line
+from connector.model.errors import InputError, one_line
 from connector.net.deadline import PlainConnection, TlsConnection, deadline
 from connector.net.failures import HttpFailure, Stage, explain, retry_after
 from connector.net.urls import resolve

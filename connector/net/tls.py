@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from connector.core.errors import ConfigError, ConnectorError
-from connector.core.times import format_time
+from connector.model.errors import ConfigError, ConnectorError
+from connector.model.times import format_time
 from connector.support.health import Health
 from connector.support.logs import log
 from connector.support.secrets import Secret, redact

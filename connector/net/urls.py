@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from urllib.parse import urljoin, urlsplit
 
-from connector.core.errors import InputError, quoted
+from connector.model.errors import InputError, quoted
 
 
 def origin(url: str) -> tuple[str, str, int]:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import quote
 
-from connector.core.errors import ConnectorError
+from connector.model.errors import ConnectorError
+from connector.model.results import ResultFile
 from connector.net.deadline import time_left
 from connector.net.http import HttpClient
 from connector.remote.request_object import login_page, refusal_hint
 from connector.remote.settings import PlatformSettings
-from connector.results.spool import ResultFile, Spool
+from connector.results.spool import Spool
 from connector.support.files import atomic_file, sync
 
 _SILENCE_SECONDS = 120.0

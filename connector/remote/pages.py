@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.core import exact_json
-from connector.core.errors import InputError, quoted
-from connector.core.jobs import Request
-from connector.core.times import Instant
+from connector.model import exact_json
+from connector.model.errors import InputError, quoted
+from connector.model.jobs import Request
+from connector.model.times import Instant
 from connector.remote.settings import PlatformSettings
 
 _LONGEST_ID = 256

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Protocol
 from urllib.parse import quote
 
-from connector.core.errors import InputError
-from connector.core.jobs import Listing
+from connector.model.errors import InputError
+from connector.model.jobs import Listing
 from connector.net.failures import CERTIFICATE_HINT, HttpFailure
 from connector.net.http import HttpClient, Reply
 from connector.net.retry import with_quick_retries

@@ -9,10 +9,11 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from connector.core.errors import ConnectorError
+from connector.model.errors import ConnectorError
+from connector.model.results import ResultFile
 from connector.remote.destinations import Refused, upload_path
 from connector.remote.settings import PlatformSettings
-from connector.results.spool import ResultFile, Spool
+from connector.results.spool import Spool
 from connector.support.secrets import reveal
 
 PART_SIZE = 8 * 1024 * 1024

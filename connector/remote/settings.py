@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.core.errors import ConfigError, InputError, suggestion
-from connector.core.jobs import Listing, Status
-from connector.core.times import parse_zone
-from connector.core.units import parse_boolean
+from connector.model.errors import ConfigError, InputError, suggestion
+from connector.model.jobs import Listing, Status
+from connector.model.times import parse_zone
+from connector.model.units import parse_boolean
 from connector.net.http import Proxy
 from connector.net.tls import TlsFiles
 from connector.net.urls import web_url

@@ -5,8 +5,8 @@ import io
 import os
 from collections.abc import Sequence
 
-from connector.core.jobs import StatusRow
-from connector.core.times import Instant, format_time
+from connector.model.jobs import StatusRow
+from connector.model.times import Instant, format_time
 from connector.remote.settings import PlatformSettings
 from connector.results.names import file_name
 

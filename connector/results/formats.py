@@ -3,42 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
+from connector.model.formats import Format
 from connector.results.csv_format import write_csv
 from connector.results.jsonl_format import write_jsonl
 from connector.results.table import Batch, CsvStream, Table
 from connector.support.extras import needing
 
 Write = Callable[[Any], object]
-
-_CONTENT_TYPES = {
-    "csv": "text/csv; charset=utf-8",
-    "jsonl": "application/jsonl",
-    "parquet": "application/vnd.apache.parquet",
-}
-
-
-@dataclass(frozen=True)
-class Format:
-    name: str = "csv"
-    compression: str = "none"
-
-    @property
-    def gzipped(self) -> bool:
-        """Parquet compresses inside the file, where its readers expect it."""
-        return self.compression == "gzip" and self.name != "parquet"
-
-    @property
-    def extension(self) -> str:
-        return f".{self.name}" + ".gz" * self.gzipped
-
-    @property
-    def content_type(self) -> str:
-        return "application/gzip" if self.gzipped else _CONTENT_TYPES[self.name]
 
 
 def write_result(data: Table | CsvStream, form: Format, write: Write, scratch: Path) -> int:

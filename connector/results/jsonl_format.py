@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from connector.core.exact_json import quote
+from connector.model.exact_json import quote
 from connector.results.spelling import kind_of, spell
 from connector.results.table import Kind, Table
 

@@ -16,7 +16,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 from connector.results.spelling import kind_of, spell
 from connector.results.spool import require_room
 from connector.results.table import Column, Kind, Table

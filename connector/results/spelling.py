@@ -8,7 +8,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from connector.core import exact_json
+from connector.model import exact_json
 from connector.results.table import Kind
 
 

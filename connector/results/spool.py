@@ -3,15 +3,16 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import BinaryIO
 
-from connector.core.errors import ConnectorError
-from connector.core.jobs import Mark
+from connector.model.content import Content
+from connector.model.errors import ConnectorError
+from connector.model.failures import HostTrouble
 from connector.support.files import sync
 
 JOURNAL_RESERVE = 64 * 1024 * 1024
@@ -20,8 +21,8 @@ INLINE_LIMIT = 32 * 1024
 _CHECK_ROOM_EVERY = 4 * 1024 * 1024
 
 
-class DiskFull(ConnectorError):
-    pass
+class DiskFull(HostTrouble):
+    """Only the room that is kept for the journal is left."""
 
 
 def require_room(folder: Path, size: int = 0) -> None:
@@ -30,37 +31,6 @@ def require_room(folder: Path, size: int = 0) -> None:
             "the disk that holds the agent's state is full, but for 64 MiB kept for the journal. "
             "Free some space, or ask for fewer rows."
         )
-
-
-@dataclass(frozen=True)
-class Content:
-    """Saved bytes: either `inline`, or in the spool under `key`."""
-
-    size: int
-    digest: bytes
-    inline: bytes | None = None
-    key: str | None = None
-
-    @classmethod
-    def of(cls, data: bytes) -> "Content":
-        return cls(len(data), hashlib.sha256(data).digest(), inline=data)
-
-
-@dataclass(frozen=True)
-class ResultFile:
-    name: str
-    content_type: str
-    content: Content
-
-
-@dataclass(frozen=True)
-class Result:
-    """All that a finished query leaves for the journal."""
-
-    files: Sequence[ResultFile]
-    rows: int | None
-    summary: str
-    mark: Mark | None = None
 
 
 @dataclass(frozen=True)

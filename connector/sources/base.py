@@ -3,38 +3,30 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
-from zoneinfo import ZoneInfo
 
-from connector.core.errors import ConnectorError
-from connector.core.parameters import Parameter
+from connector.model.failures import LoginRefused, PassingFault, SourceError, Unreachable
+from connector.model.parameters import Parameter
+from connector.model.sources import SourceSettings
 from connector.results.table import CsvStream, Table
 from connector.support.keys import Key
 
+__all__ = [
+    "CONNECT_SECONDS",
+    "Data",
+    "Extraction",
+    "Files",
+    "LoginRefused",
+    "PassingFault",
+    "Source",
+    "SourceError",
+    "SourceSettings",
+    "Unreachable",
+]
+
 CONNECT_SECONDS = 10
-
-
-class SourceError(ConnectorError):
-    """Fails the job at once. A refused login is one of these, so that no account gets locked."""
-
-
-class PassingFault(SourceError):
-    """A lost connection or a deadlock: the job runs again while it has attempts."""
-
-
-class Unreachable(SourceError):
-    """Nothing ran. The job waits for the source, and keeps its attempts."""
-
-
-@dataclass(frozen=True)
-class SourceSettings:
-    name: str
-    type: str
-    timezone: ZoneInfo
-    wait: float = 3600.0
-    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -77,6 +69,20 @@ class Source(ABC):
     ) -> Any:
         """Checks a query's keys when it is loaded, and returns a plan that can be pickled."""
         return dict(options)
+
+    @classmethod
+    def origin(cls, settings: SourceSettings, plan: Any) -> dict[str, str]:
+        """Where a query's data comes from, like {"address": "db.example:5432/plant"}, with no secret in it.
+
+        A mark is kept with this. If it changes, the query's jobs wait for the operator's word.
+        """
+        return {}
+
+    def connect(self) -> None:
+        """Gets ready for a query, and sends none. The worker calls it before each `read`.
+
+        Whatever it raises is the source's trouble, so the job waits and keeps its attempts.
+        """
 
     @abstractmethod
     def read(self, extraction: Extraction) -> AbstractContextManager[Data]:

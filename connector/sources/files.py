@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from connector.core.errors import InputError, quoted
-from connector.core.parameters import Parameter, as_text
+from connector.model.errors import InputError, quoted
+from connector.model.parameters import Parameter, as_text
 from connector.sources.base import Extraction, Files, Source, SourceError, SourceSettings
 from connector.sources.templates import PLACEHOLDER, with_declared_names
 from connector.support.keys import Key, duration

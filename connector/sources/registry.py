@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import cast
 from zoneinfo import ZoneInfo
 
-from connector.core.errors import InputError, quoted
-from connector.core.times import parse_zone
+from connector.model.errors import InputError, quoted
+from connector.model.times import parse_zone
 from connector.sources.base import Source, SourceSettings
 from connector.support.keys import Key, duration, read_keys, read_one_key
 

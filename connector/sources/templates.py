@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from connector.core.errors import InputError, suggestion
-from connector.core.parameters import Parameter
+from connector.model.errors import InputError, suggestion
+from connector.model.parameters import Parameter
 
 PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 
 
 def sync(path: Path) -> None:

@@ -3,9 +3,9 @@
 import threading
 from dataclasses import dataclass, replace
 
-from connector.core.errors import one_line
-from connector.core.times import Clock
-from connector.core.units import format_duration
+from connector.model.errors import one_line
+from connector.model.times import Clock
+from connector.model.units import format_duration
 from connector.support.logs import log
 from connector.support.secrets import redact
 

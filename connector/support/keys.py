@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from connector.core.errors import ConfigError, InputError, quoted, suggestion
-from connector.core.units import format_duration, parse_duration
+from connector.model.errors import ConfigError, InputError, quoted, suggestion
+from connector.model.units import format_duration, parse_duration
 from connector.support.secrets import Secret, SecretUrl, look_up
 
 

@@ -5,8 +5,8 @@ import logging
 import os
 import sys
 
-from connector.core.errors import one_line
-from connector.core.times import format_time
+from connector.model.errors import one_line
+from connector.model.times import format_time
 from connector.support.secrets import redact
 
 log = logging.getLogger("connector")

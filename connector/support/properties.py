@@ -6,7 +6,7 @@ from typing import Any
 
 from jproperties import ParseError, Properties
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 from connector.support.text import read_text
 
 _BACKSLASH = "Write a backslash as \\\\, or use / in a path."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 
 _REFERENCE = re.compile(r"\$\{(env|file|credential):\s*([^}]+?)\s*\}", re.IGNORECASE)
 _IN_URL = re.compile(
@@ -28,6 +28,16 @@ def remember(secret: str) -> None:
             in_json,
             in_json.replace("/", "\\/"),
         }
+
+
+def known_secrets() -> frozenset[str]:
+    """For a worker, which must be able to remove what the daemon has looked up."""
+    return _known
+
+
+def learn_secrets(secrets: frozenset[str]) -> None:
+    global _known
+    _known = _known | secrets
 
 
 def redact(text: str) -> str:

@@ -5,7 +5,7 @@ import logging
 import stat
 from pathlib import Path
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 
 SIZE_LIMIT = 1024 * 1024
 

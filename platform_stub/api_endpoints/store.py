@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from datetime import timedelta
 
-from connector.core.errors import suggestion
+from connector.model.errors import suggestion
 from platform_stub.auth.users import User
 from platform_stub.documents import Document, Fields, without_blanks
 from platform_stub.endpoints.action import ACTION_KEYS, Action

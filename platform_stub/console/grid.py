@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
 
-from connector.core.errors import ConnectorError
-from connector.core.formulas import Context
-from connector.core.parameters import Parameter, as_text
+from connector.formulas import Context
+from connector.model.errors import ConnectorError
+from connector.model.parameters import Parameter, as_text
 from platform_stub.console.forms import Form
 from platform_stub.documents import Document
 from platform_stub.tasks.model import computed

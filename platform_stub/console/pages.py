@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from aiohttp import web
 
-from connector.core.units import format_size
+from connector.model.units import format_size
 from platform_stub.console.forms import Form
 from platform_stub.web.permissions import caller
 from platform_stub.web.replies import PLATFORM

@@ -7,9 +7,9 @@ from zoneinfo import available_timezones
 
 from aiohttp import web
 
-from connector.core.formulas import Context
-from connector.core.parameters import Parameter
-from connector.core.times import parse_zone
+from connector.formulas import Context
+from connector.model.parameters import Parameter
+from connector.model.times import parse_zone
 from platform_stub.api_endpoints.store import ApiEndpoint
 from platform_stub.console import grid
 from platform_stub.console.access import WHAT_ALIASES, action_fields, target_from

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
-from connector.core.parameters import Parameter, ParameterType, Value, bind, canonical
+from connector.model.parameters import Parameter, ParameterType, Value, bind, canonical
 from platform_stub.documents import Document, Fields, without_blanks
 from platform_stub.errors import Invalid, about
 

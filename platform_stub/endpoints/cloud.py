@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
 
-from connector.core.errors import ConnectorError, one_line
-from connector.core.units import format_duration
+from connector.model.errors import ConnectorError, one_line
+from connector.model.units import format_duration
 from connector.support.secrets import redact
 from platform_stub.endpoints.model import Endpoint, Target
 from platform_stub.endpoints.store import Endpoints

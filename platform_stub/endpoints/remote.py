@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
-from connector.core.units import format_duration
+from connector.model.units import format_duration
 from platform_stub.api_endpoints import tables
 from platform_stub.endpoints.model import Endpoint
 from platform_stub.errors import Conflict, NotFound, SourceFailed

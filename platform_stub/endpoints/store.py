@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from connector.core.errors import suggestion
+from connector.model.errors import suggestion
 from platform_stub.auth.vault import Vault
 from platform_stub.documents import Fields
 from platform_stub.endpoints.action import Action

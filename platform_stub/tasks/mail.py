@@ -11,7 +11,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime, make_msgid
 from urllib.parse import unquote, urlsplit
 
-from connector.core.errors import one_line
+from connector.model.errors import one_line
 from platform_stub.errors import Invalid
 from platform_stub.signals import Signal
 from platform_stub.storage.database import Database

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from connector.core.formulas import Context, compute_value
+from connector.formulas import Context, compute_value
 from platform_stub.api_endpoints.store import ApiEndpoint
 from platform_stub.auth.users import User
 from platform_stub.documents import Document, without_blanks

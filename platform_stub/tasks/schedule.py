@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from connector.core.errors import InputError
-from connector.core.schedules import Schedule
-from connector.core.times import in_utc, split_timestamp, with_decimals
+from connector.model.errors import InputError
+from connector.model.schedules import Schedule
+from connector.model.times import in_utc, split_timestamp, with_decimals
 from platform_stub.errors import Invalid, about
 
 _FORMS = "cron like `0 2 * * *`, `every 15m`, `once 2026-03-04 09:30` or `after TASK`"

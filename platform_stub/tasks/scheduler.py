@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import datetime
 
-from connector.core.errors import one_line
+from connector.model.errors import one_line
 from platform_stub.api_endpoints.calls import refuse_if_mismatched
 from platform_stub.endpoints.model import AVAILABLE
 from platform_stub.endpoints.remote import Connectors

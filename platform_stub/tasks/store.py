@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import date, datetime, time
 from decimal import Decimal
 
-from connector.core.errors import suggestion
-from connector.core.times import parse_zone
+from connector.model.errors import suggestion
+from connector.model.times import parse_zone
 from platform_stub.api_endpoints.store import ApiEndpoint, ApiEndpoints
 from platform_stub.auth.users import User, Users
 from platform_stub.documents import Document, Fields

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from requests.utils import parse_header_links
 
-from connector.core.errors import InputError, quoted
-from connector.core.parameters import as_text
+from connector.model.errors import InputError, quoted
+from connector.model.parameters import as_text
 from connector.net.http import Reply
 from connector.net.urls import resolve
 from connector.sources.base import SourceError

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote_plus, urlencode
 
-from connector.core import exact_json
-from connector.core.errors import InputError
+from connector.model import exact_json
+from connector.model.errors import InputError
 from connector.net.http import HttpClient, basic_authorization
 from connector.sources.base import SourceError
 from connector.support.secrets import remember, reveal

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from connector.core.errors import quoted
+from connector.model.errors import quoted
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
 from connector.sources.base import SourceError
 

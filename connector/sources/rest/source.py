@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from connector.core import exact_json
-from connector.core.errors import InputError
-from connector.core.parameters import Parameter
-from connector.core.units import parse_count
+from connector.model import exact_json
+from connector.model.errors import InputError
+from connector.model.parameters import Parameter
+from connector.model.units import parse_count
 from connector.net.failures import HttpFailure, Stage
 from connector.net.http import HttpClient, Proxy, Reply
 from connector.net.retry import is_passing, with_quick_retries

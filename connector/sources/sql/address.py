@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from connector.core.errors import InputError
+from connector.model.errors import InputError
 from connector.support.secrets import reveal
 
 _ENGINES = {"postgres": "postgresql", "mariadb": "mysql", "sqlite3": "sqlite"}

@@ -8,8 +8,8 @@ from sqlglot import Dialect
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
-from connector.core.errors import InputError, suggestion
-from connector.core.parameters import Parameter
+from connector.model.errors import InputError, suggestion
+from connector.model.parameters import Parameter
 from connector.sources.sql.statement import Slot, Statement
 
 _DIALECTS = {

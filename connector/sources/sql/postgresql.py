@@ -15,7 +15,7 @@ from psycopg import pq
 from psycopg.errors import error_from_result
 from psycopg.sql import Literal
 
-from connector.core.parameters import as_text
+from connector.model.parameters import as_text
 from connector.results.table import BATCH_BYTES, Column, CsvStream, Kind, Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address

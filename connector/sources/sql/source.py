@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from connector.core.errors import InputError
-from connector.core.parameters import Parameter
+from connector.model.errors import InputError
+from connector.model.parameters import Parameter
 from connector.results.table import CsvStream, Table
 from connector.sources.base import Extraction, Source, SourceSettings
 from connector.sources.sql.address import Address, parse_address

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from connector.core.errors import ConnectorError
-from connector.core.parameters import Value
-from connector.results.formats import Format, write_result
+from connector.model.errors import ConnectorError
+from connector.model.formats import Format
+from connector.model.parameters import Value
+from connector.results.formats import write_result
 from connector.sources.base import Extraction, Files, Source, SourceSettings
 from connector.sources.registry import read_source
 from platform_stub.endpoints.action import UTC_ZONE, Action

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from connector.core.parameters import Value, as_text
+from connector.model.parameters import Value, as_text
 from connector.net.urls import web_url
 from connector.results.csv_format import csv_lines
 from connector.support.extras import needing

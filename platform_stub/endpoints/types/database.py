@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from connector.core.parameters import as_text
+from connector.model.parameters import as_text
 from connector.sources.registry import open_source
 from connector.sources.sql.address import Address, parse_address
 from connector.sources.sql.compiler import compile_sql

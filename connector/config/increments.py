@@ -1,0 +1,55 @@
+"""A query's incremental.* keys."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from connector.model.errors import InputError
+from connector.model.increments import Incremental
+from connector.model.parameters import Parameter, ParameterType
+from connector.sources.sql.statement import Slot, Statement
+from connector.support.keys import Key, names
+from connector.support.secrets import is_reference
+
+INCREMENTAL_KEYS = (
+    Key("incremental.column", str, "The column that grows, which the SQL compares with >= :since."),
+    Key("incremental.key", names, "The columns that identify a row."),
+    Key("incremental.start", str, "The first value of :since."),
+    Key("incremental.look_back", str, "How far before the position to look again, for late commits."),
+)
+SINCE = Parameter("since", ParameterType("text"))
+
+
+def refuse_references(texts: Iterable[str]) -> None:
+    if any(map(is_reference, texts)):
+        raise InputError(
+            "an incremental query's parameters are saved with its position, so none can be a ${…}."
+        )
+
+
+def read_incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental | None:
+    parts = {part: keys[f"incremental.{part}"] for part in ("column", "key", "start", "look_back")}
+    if not any(parts.values()):
+        return None
+    if source_kind != "sql":
+        raise InputError("incremental.* works only with SQL sources.")
+    if missing := [f"incremental.{part}" for part in ("column", "key", "start") if not parts[part]]:
+        raise InputError(f"an incremental query also needs {' and '.join(missing)}.")
+    if "since" in map(str.lower, keys["param."]):
+        raise InputError("param.since: an incremental query is given :since by the agent. Remove this key.")
+    refuse_references(keys["default."].values())
+    try:
+        return Incremental.parse(**parts)
+    except InputError as error:
+        raise InputError(f"incremental.start or incremental.look_back: {error}") from None
+
+
+def require_every_row(statement: Statement) -> None:
+    if limits := statement.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
+        raise InputError(
+            f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
+        )
+    parts = statement.parts
+    before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
+    if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
+        raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")

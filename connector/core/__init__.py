@@ -1,1 +1,0 @@
-"""Rules with no I/O: jobs, parameters, formulas, schedules and units."""

@@ -1,0 +1,41 @@
+"""Housekeeping. Nothing here has to happen on time."""
+
+import time
+
+from schedule import Scheduler
+
+from connector.daemon.snapshot import last_successes
+from connector.net.tls import Identity
+from connector.stages.stages import Stages
+from connector.support.logs import log
+
+
+class Chores:
+    def __init__(self, stages: Stages, identity: Identity) -> None:
+        self._stages, self._identity = stages, identity
+        self._scheduler = Scheduler()
+        self._scheduler.every().day.do(self.warn_of_expiry)
+        self._scheduler.every(10).minutes.do(self.save_last_successes)
+        self._scheduler.every().minute.do(self.prune)
+        # Each poll looks for new files too, but polls may be a day apart.
+        self._scheduler.every(20).seconds.do(identity.context)
+
+    def step(self) -> float:
+        self._scheduler.run_pending()
+        return min(max(self._scheduler.idle_seconds or 0, 0.1), 20)
+
+    def warn_of_expiry(self) -> None:
+        certificate = self._identity.certificate
+        if certificate and (warning := certificate.expiry_warning(self._stages.clock.now())):
+            log.warning("%s", warning)
+
+    def prune(self) -> None:
+        stop_at = time.monotonic() + 10
+        while self._stages.prune() and time.monotonic() < stop_at:
+            time.sleep(0.05)  # lets the stages have the journal
+
+    def save_last_successes(self) -> None:
+        """So that `connector status` has them when the agent isn't running."""
+        journal = self._stages.journal
+        known = {name: time for name, time in last_successes(self._stages).items() if time}
+        journal.set_fact("last_success", (journal.fact("last_success") or {}) | known)

@@ -1,0 +1,1 @@
+"""What things are, with no I/O: requests, jobs, attempts, queries, schedules, marks and values."""

@@ -1,0 +1,32 @@
+"""One run of a job: all that a worker needs for it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from connector.model.marks import Mark
+from connector.model.parameters import Value
+from connector.model.queries import Query
+from connector.model.sources import SourceSettings
+from connector.model.times import Instant
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The result of a built-in query, which the agent knows by itself."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """With an `answer`, that is the result, once the source (if any) has passed its test."""
+
+    key: str  # 128 random bits, in the result's name and at the start of its spool keys
+    query: Query
+    source: SourceSettings | None
+    values: Mapping[str, Value]
+    job_id: str
+    due: Instant
+    mark: Mark = field(default_factory=Mark)
+    answer: Answer | None = None

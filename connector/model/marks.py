@@ -1,0 +1,16 @@
+"""How far an increment or a folder has got."""
+
+from dataclasses import dataclass
+
+from connector.model.content import Content
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """The journal keeps it and hands it to the next attempt. Only the worker reads what is in it."""
+
+    value: str | None = None  # the highest value sent, as `connector mark show` prints it
+    since: str | None = None  # where the next attempt starts to look
+    sent: str | None = None  # the spool key of the set of what must not be sent again
+    # Of files that the platform took from jobs whose own marks never came into effect, oldest first.
+    receipts: tuple[Content, ...] = ()

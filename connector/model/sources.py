@@ -1,0 +1,15 @@
+"""A source, as the operator configured it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from zoneinfo import ZoneInfo
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    name: str
+    type: str
+    timezone: ZoneInfo
+    wait: float = 3600.0
+    options: Mapping[str, Any] = field(default_factory=dict)

@@ -1,0 +1,128 @@
+"""The manual says what the product does."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from connector.cli.main import connector
+from connector.config.agent import AGENT_KEYS
+from connector.config.increments import INCREMENTAL_KEYS
+from connector.config.load import load_configuration
+from connector.config.queries import QUERY_KEYS
+from connector.config.schedules import JOB_KEYS
+from connector.formulas import Context, compute_value
+from connector.formulas.functions import FUNCTIONS
+from connector.model.parameters import as_text
+from connector.remote.settings import PLATFORM_KEYS
+from connector.sources.registry import SOURCE_KEYS, source_type
+from tests.support.servers import eventually, free_port, listening
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+TABLES = {
+    ("configuration", "platform-odata-credentials.properties"): PLATFORM_KEYS,
+    ("configuration", "connector.properties"): AGENT_KEYS,
+    ("configuration", "Sources"): SOURCE_KEYS,
+    ("configuration", "Queries"): [key for key in QUERY_KEYS if key not in INCREMENTAL_KEYS],
+    ("configuration", "Jobs"): JOB_KEYS,
+    ("increments", "Keys"): INCREMENTAL_KEYS,
+} | {
+    (name, "Keys"): (*source_type(kind).source_keys, *source_type(kind).query_keys)
+    for kind, name in (("sql", "databases"), ("rest", "rest"), ("files", "folders"))
+}
+
+
+def page(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+
+
+@pytest.mark.parametrize(("name", "heading"), TABLES)
+def test_the_reference_has_every_key_with_its_default(name, heading):
+    section = re.search(rf"(?ms)^#+ {re.escape(heading)}\n(.*?)(^#|\Z)", page(name))[1]
+    documented = {
+        key.removesuffix("NAME"): default.strip(" `")
+        for names, default in re.findall(r"(?m)^\| (`.*?) \|(.*?)\|", section)
+        for key in re.findall(r"`(.*?)`", names)
+    }
+    assert documented == {
+        key.name: "required" if key.required else key.default or "" for key in TABLES[name, heading]
+    }
+
+
+def test_every_command_and_function_is_documented():
+    assert set(re.findall(r"(?m)^\| `connector (\w+)`", page("operations"))) == connector.commands.keys()
+    assert all(f"`{name}" in page("schedules") for name in FUNCTIONS)
+
+
+def test_the_properties_examples_load(desk):
+    examples = "".join(block for path in PAGES for block in blocks(path.read_text(), "properties"))
+    for name, text in re.findall(r"(?ms)^# (\S+\.properties)\n(.*?)(?=^# \S+\.properties|\Z)", examples):
+        (desk.folder / name).parent.mkdir(exist_ok=True)
+        (desk.folder / name).write_text(text)
+    config = load_configuration(desk.folder)
+    assert not config.items.problems and config.platform.object_name == "RemoteJobs"
+    assert (
+        config.items.queries.keys() >= {"usage", "new-usage", "invoices", "day-files"} and config.items.jobs
+    )
+
+
+def test_the_formula_examples():
+    due = datetime(2026, 3, 4, 2, 30, tzinfo=UTC)
+    examples = dict(re.findall(r"(?m)^\| `(=.*)` \| `(.*)` \|", page("schedules")))
+    assert examples
+    assert examples == {
+        text: as_text(compute_value(text, Context(ZoneInfo("UTC"), due, due))) for text in examples
+    }
+
+
+def test_links_lead_somewhere():
+    for path in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+            linked = path.parent / target if target else path
+            assert linked.exists(), f"{path.name}: {target}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
+                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], anchor
+
+
+def test_the_tutorial_works_on_the_example_folder(tmp_path):
+    shutil.copytree(ROOT / "config", tmp_path / "config", ignore=shutil.ignore_patterns("state", "client.*"))
+    port, platform = free_port(), tmp_path / "config/platform-odata-credentials.properties"
+    platform.write_text(platform.read_text().replace("8443", str(port)))
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    started, printed = [], ""
+    try:
+        for line in "".join(blocks(page("tutorial"), "sh")).splitlines():
+            if line.startswith("export "):
+                env.update([line.removeprefix("export ").split("=")])
+            elif line.endswith("&"):
+                ports = ["--port", "0", "--connector-port", str(port)] if "serve" in line else []
+                started.append(subprocess.Popen([*shlex.split(line[:-1]), *ports], cwd=tmp_path, env=env))
+                eventually(lambda: listening(port) and (tmp_path / "stub-data/stub.json").exists())
+            else:
+                done = subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
+                assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+                printed += done.stdout
+    finally:
+        for process in reversed(started):
+            process.terminate()
+            process.wait()
+    assert (
+        'M1,2026-03-04 12:00:00,18.125,"estimated, link down"' in printed
+        and "4 rows in readings_1_" in printed
+    )
+    assert [path.read_text().count("\n") for path in tmp_path.glob("stub-data/files/results/new-readings*")][
+        :1
+    ] == [9]
