@@ -16,7 +16,7 @@ from connector.admin.findings import Finding, Level, attempt
 from connector.config.items import Configuration, Items, LocalJob
 from connector.config.load import load_configuration, load_items
 from connector.model.errors import ConfigError, ConnectorError
-from connector.model.increments import parse_position
+from connector.model.increments import Since, parse_position
 from connector.model.jobs import Job
 from connector.model.queries import Query
 from connector.model.times import format_time
@@ -24,7 +24,6 @@ from connector.net.tls import Identity
 from connector.results.spool import Spool
 from connector.sources.base import Extraction
 from connector.sources.registry import open_source
-from connector.sources.sql.statement import Since
 from connector.stages.planning import plan_job
 from connector.stages.schedule import local_job
 from connector.support.health import Health

@@ -1,13 +1,11 @@
 """A query's incremental.* keys."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from connector.model.errors import InputError
 from connector.model.increments import Incremental
 from connector.model.parameters import Parameter, ParameterType
-from connector.sources.sql.statement import Slot, Statement
 from connector.support.keys import Key, names
 from connector.support.secrets import is_reference
 
@@ -27,12 +25,10 @@ def refuse_references(texts: Iterable[str]) -> None:
         )
 
 
-def read_incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental | None:
+def read_incremental(keys: Mapping[str, Any]) -> Incremental | None:
     parts = {part: keys[f"incremental.{part}"] for part in ("column", "key", "start", "look_back")}
     if not any(parts.values()):
         return None
-    if source_kind != "sql":
-        raise InputError("incremental.* works only with SQL sources.")
     if missing := [f"incremental.{part}" for part in ("column", "key", "start") if not parts[part]]:
         raise InputError(f"an incremental query also needs {' and '.join(missing)}.")
     if "since" in map(str.lower, keys["param."]):
@@ -42,14 +38,3 @@ def read_incremental(keys: Mapping[str, Any], source_kind: str) -> Incremental |
         return Incremental.parse(**parts)
     except InputError as error:
         raise InputError(f"incremental.start or incremental.look_back: {error}") from None
-
-
-def require_every_row(statement: Statement) -> None:
-    if limits := statement.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
-        raise InputError(
-            f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
-        )
-    parts = statement.parts
-    before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
-    if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
-        raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")

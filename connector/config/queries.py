@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental, require_every_row
+from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental
 from connector.config.items import Items
 from connector.model.errors import ConfigError, InputError, suggestion
 from connector.model.formats import Format
@@ -14,7 +14,7 @@ from connector.model.parameters import Parameter, ParameterType
 from connector.model.queries import Query
 from connector.model.units import parse_boolean, parse_count
 from connector.remote.settings import HANDLER
-from connector.sources.registry import source_type
+from connector.sources.registry import require_portable, source_type
 from connector.support.extras import require_module
 from connector.support.keys import Key, choice, duration, matching, read_keys, read_one_key
 from connector.support.secrets import Secret, is_reference
@@ -44,7 +44,7 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
     kind = source_type(source.type)
     keys = read_keys(given, [*QUERY_KEYS, *kind.query_keys], folder)
     parameters = _parameters(keys, zone, folder)
-    incremental = read_incremental(keys, source.type)
+    incremental = read_incremental(keys)
     if kind.sends_files and (keys["format"], keys["compression"]) != ("csv", "none"):
         raise InputError("files are sent byte for byte, so format and compression don't apply.")
     if keys["format"] == "parquet":
@@ -52,7 +52,8 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
     options = {key.name: keys[key.name] for key in kind.query_keys}
     plan = kind.prepare(source, options, (*parameters, SINCE) if incremental else parameters)
     if incremental:
-        require_every_row(plan)
+        kind.require_every_row(plan, incremental.column)
+    require_portable(plan, "its plan")
     keeps_mark = bool(incremental) or kind.sends_files
     return Query(
         name=name,

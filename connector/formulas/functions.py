@@ -8,14 +8,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from typing import Any
 
-from connector.model.errors import InputError, quoted
+from connector.model.date_patterns import format_date
+from connector.model.errors import InputError
 
 TEXT_LIMIT = 64 * 1024
-
-_DATE_PATTERN = {
-    "yyyy": "%Y", "YYYY": "%Y", "yy": "%y", "YY": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m",
-    "dddd": "%A", "ddd": "%a", "dd": "%d", "DD": "%d", "HH": "%H", "mm": "%M", "ss": "%S",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -81,18 +77,7 @@ def _format(value: Any, pattern: str) -> str:
         return format(_round(value, places), f"0{len(pattern) + (value < 0)}.{places}f")
     if not isinstance(value, date):
         raise InputError('Format takes a date and a pattern like "yyyy-MM-dd", or a number and "0.00".')
-
-    def fill(part: re.Match[str]) -> str:
-        if part[0] in _DATE_PATTERN:
-            return value.strftime(_DATE_PATTERN[part[0]])
-        if part[0] in ("T", "Z") or part[0].startswith("'"):
-            return part[0].strip("'")
-        raise InputError(
-            f"{quoted(part[0])} is not part of a date pattern. "
-            "Use yyyy, MM, dd, HH, mm and ss, and put other letters in single quotes."
-        )
-
-    return re.sub(r"'[^']*'|([A-Za-z%])\1*", fill, pattern)
+    return format_date(value, pattern)
 
 
 def _round(number: Decimal, places: int = 0) -> Decimal:

@@ -73,3 +73,10 @@ def parameter_set(values: Mapping[str, Value]) -> str:
             for name, value in values.items()
         }
     )
+
+
+@dataclass(frozen=True)
+class Since:
+    """The value of `:since`, which takes on the type of the column that it is compared with."""
+
+    value: Decimal | datetime

@@ -123,6 +123,7 @@ class Parameter:
     type: ParameterType
     default: str | None = None
     look_up: Callable[[], str] | None = None  # where the default is a reference, like ${env:NAME}
+    fixed: bool = False  # always has its default: no request can set it, and the catalog leaves it out
 
     @property
     def required(self) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from connector.model.errors import InputError
 from connector.model.failures import LoginRefused, PassingFault, SourceError, Unreachable
 from connector.model.parameters import Parameter
 from connector.model.sources import SourceSettings
@@ -69,6 +70,14 @@ class Source(ABC):
     ) -> Any:
         """Checks a query's keys when it is loaded, and returns a plan that can be pickled."""
         return dict(options)
+
+    @classmethod
+    def require_every_row(cls, plan: Any, column: str) -> None:
+        """For an incremental query: raises InputError unless it gives all rows from `since` on.
+
+        Its `values` then hold `since`, as a `Since`.
+        """
+        raise InputError("incremental.* doesn't work with this type of source.")
 
     @classmethod
     def origin(cls, settings: SourceSettings, plan: Any) -> dict[str, str]:

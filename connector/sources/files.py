@@ -10,8 +10,8 @@ from typing import Any
 
 from connector.model.errors import InputError, quoted
 from connector.model.parameters import Parameter, as_text
+from connector.model.templates import PLACEHOLDER, with_declared_names
 from connector.sources.base import Extraction, Files, Source, SourceError, SourceSettings
-from connector.sources.templates import PLACEHOLDER, with_declared_names
 from connector.support.keys import Key, duration
 
 _WATCH_SECONDS = 2.0

@@ -1,6 +1,7 @@
 """Finds source types, built in or plugged in, and reads a source's keys."""
 
 import importlib
+import pickle
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
@@ -47,7 +48,16 @@ def read_source(name: str, given: Mapping[str, str], zone: ZoneInfo, folder: Pat
         name, values.pop("type"), values.pop("timezone") or zone, values.pop("wait"), values
     )
     kind.validate(settings)
+    require_portable(settings, "its keys")
     return settings
+
+
+def require_portable(value: object, what: str) -> None:
+    """Workers are other processes. What can't reach them must disable its own item, and nothing else."""
+    try:
+        pickle.loads(pickle.dumps(value))
+    except Exception as error:  # a plug-in's classes raise what they like
+        raise InputError(f"the plug-in made {what} into something that can't be pickled: {error}") from None
 
 
 def open_source(settings: SourceSettings) -> Source:

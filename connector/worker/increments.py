@@ -6,11 +6,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model.errors import InputError, suggestion
-from connector.model.increments import Incremental, like, parse_position, rank
+from connector.model.increments import Incremental, Since, like, parse_position, rank
 from connector.model.marks import Mark
 from connector.results.spelling import spell
 from connector.results.table import Batch, Kind, Table
-from connector.sources.sql.statement import Since
 from connector.worker.sent import SentSet, token
 
 

@@ -9,11 +9,11 @@ from requests.utils import parse_header_links
 
 from connector.model.errors import InputError, quoted
 from connector.model.parameters import as_text
+from connector.model.templates import PLACEHOLDER
 from connector.net.http import Reply
 from connector.net.urls import resolve
 from connector.sources.base import SourceError
 from connector.sources.rest.documents import MISSING, find, members
-from connector.sources.templates import PLACEHOLDER
 
 _NO_MORE = (MISSING, None, "", False)
 _POINTS_ON = re.compile(r"(^|[._])next_?(page|link|url|cursor|token|offset|page_?token)?$", re.IGNORECASE)
@@ -28,7 +28,7 @@ def first_url(base: str, template: str, values: Mapping[str, Any]) -> str:
     pairs = [
         PLACEHOLDER.sub(lambda name: _escaped(values[name[1]]), pair)
         for pair in query.split("&")
-        if all(values[name] is not None for name in PLACEHOLDER.findall(pair))
+        if all(values[name] is not None for name, _ in PLACEHOLDER.findall(pair))
     ]
     url = f"{root.rstrip('/')}/{filled.lstrip('/')}" if filled else root
     return "?".join(filter(None, [url, "&".join(filter(None, [fixed_query, *pairs]))]))

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 from connector.model import exact_json
 from connector.model.errors import InputError
 from connector.model.parameters import Parameter
+from connector.model.templates import with_declared_names
 from connector.model.units import parse_count
 from connector.net.failures import HttpFailure, Stage
 from connector.net.http import HttpClient, Proxy, Reply
@@ -22,7 +23,6 @@ from connector.sources.base import Extraction, PassingFault, Source, SourceError
 from connector.sources.rest.addresses import Pager, first_url
 from connector.sources.rest.auth import NEEDS, Authentication
 from connector.sources.rest.documents import as_table, rows_in
-from connector.sources.templates import with_declared_names
 from connector.support.keys import Key, choice, matching, names
 from connector.support.secrets import Secret, remember
 

@@ -10,12 +10,13 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from sqlalchemy import exc
 
+from connector.model.increments import Since
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
 from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
-from connector.sources.sql.statement import Since, Slot, empty_subquery
+from connector.sources.sql.statement import Slot, empty_subquery
 
 # Drivers share no error codes. A doubtful failure counts as a refusal, so no login is tried twice.
 _CANT_CONNECT = re.compile(

@@ -13,12 +13,13 @@ from pymysql.converters import encoders
 from pymysql.cursors import SSCursor
 from pymysql.protocol import FieldDescriptorPacket
 
+from connector.model.increments import Since
 from connector.results.table import Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, converted, in_batches
 from connector.sources.sql.mysql_columns import Reading, reading
-from connector.sources.sql.statement import Since, Slot, Statement, empty_subquery
+from connector.sources.sql.statement import Slot, Statement, empty_subquery
 
 _CANT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2006, 2013}
 _PASSING = {1053, 1205, 1213, 1927, 2006, 2013}

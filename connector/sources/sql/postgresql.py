@@ -15,13 +15,14 @@ from psycopg import pq
 from psycopg.errors import error_from_result
 from psycopg.sql import Literal
 
+from connector.model.increments import Since
 from connector.model.parameters import as_text
 from connector.results.table import BATCH_BYTES, Column, CsvStream, Kind, Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
 from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
-from connector.sources.sql.statement import Since, Slot
+from connector.sources.sql.statement import Slot
 
 _KINDS = {
     psycopg.postgres.types[name].oid: kind

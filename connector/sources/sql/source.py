@@ -1,6 +1,7 @@
 """An SQL database as a source."""
 
 import importlib
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from connector.results.table import CsvStream, Table
 from connector.sources.base import Extraction, Source, SourceSettings
 from connector.sources.sql.address import Address, parse_address
 from connector.sources.sql.dialect import Database
-from connector.sources.sql.statement import Statement
+from connector.sources.sql.statement import Slot, Statement
 from connector.support.extras import needing, require_module
 from connector.support.keys import Key
 from connector.support.secrets import Secret, SecretUrl
@@ -81,6 +82,17 @@ class SqlSource(Source):
         if writes := statement.keywords & _WRITES.get(engine, _WRITES_ELSEWHERE):
             raise InputError(f"sql: sources are read-only, so a query can't use {min(writes)}.")
         return statement
+
+    @classmethod
+    def require_every_row(cls, plan: Statement, column: str) -> None:
+        if limits := plan.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
+            raise InputError(
+                f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
+            )
+        parts = plan.parts
+        before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
+        if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
+            raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")
 
     def _connect(self) -> Database:
         address = parse_address(self.settings.options)

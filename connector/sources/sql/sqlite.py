@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from connector.model.increments import Since
 from connector.results.table import Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import NO_ROWS, Database, converted, in_batches
-from connector.sources.sql.statement import Since, Slot, empty_subquery
+from connector.sources.sql.statement import Slot, empty_subquery
 
 # mode=ro alone still lets ATTACH and VACUUM INTO write other files.
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from decimal import Decimal
 from typing import Any, Literal
 
 
@@ -14,13 +12,6 @@ class Slot:
     name: str
     use: Literal["value", "in", "not in", "presence"] = "value"
     kind: str = "text"
-
-
-@dataclass(frozen=True)
-class Since:
-    """The value of `:since`, which takes on the type of the column that it is compared with."""
-
-    value: Decimal | datetime
 
 
 @dataclass(frozen=True)
