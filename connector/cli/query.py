@@ -43,7 +43,7 @@ def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable
         raise InputError(f"Bad parameters: {error}") from None
     use_zone(settings.timezone.key)
     values |= {"since": increment.since} if increment else {}
-    extraction = Extraction(query.plan, values, query.timeout, query.format.name == "csv" and not increment)
+    extraction = Extraction.of(query, values)
 
     def work(source: Source) -> int:
         with source.read(extraction) as data:

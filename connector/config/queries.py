@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental
 from connector.config.items import Items
-from connector.model.errors import ConfigError, InputError, suggestion
+from connector.model.errors import ConfigError, InputError, quoted, suggestion
 from connector.model.formats import Format
 from connector.model.parameters import Parameter, ParameterType
 from connector.model.queries import Query
@@ -19,14 +19,22 @@ from connector.support.extras import require_module
 from connector.support.keys import Key, choice, duration, matching, read_keys, read_one_key
 from connector.support.secrets import Secret, is_reference
 
+
+def _extension(text: str) -> str:
+    if not re.fullmatch(r"\.?[A-Za-z0-9][A-Za-z0-9_-]{0,14}", text):
+        raise InputError(f"{quoted(text)} is not an ending like xml or .dat, of up to 15 letters and digits.")
+    return "." + text.removeprefix(".")
+
+
 _SOURCE = Key("source", str, "Name a file in the sources folder.", required=True)
 _FILE_NAME = matching(r"([\w.-]|\{(query|id|time)\})+", "letters, digits, . _ - and {query}, {id} or {time}")
 QUERY_KEYS = (
     _SOURCE,
     Key("param.", ParameterType.parse, "Declares a parameter and its type."),
     Key("default.", str, "A parameter's value when it is left out.", looked_up_later=True),
-    Key("format", choice("csv", "jsonl", "parquet"), "The result's format.", "csv"),
+    Key("format", choice("csv", "jsonl", "parquet", "raw"), "The result's format.", "csv"),
     Key("compression", choice("none", "gzip"), "How it is compressed.", "none"),
+    Key("extension", _extension, "The ending of the result's name; by default the format's."),
     Key("timeout", duration(0.1), "The longest that one attempt may run.", "1h"),
     Key("attempts", parse_count, "How many tries passing faults may use.", "5"),
     Key("retry_delay", duration(0), "The wait before the second attempt, which then doubles.", "10s"),
@@ -47,6 +55,12 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
     incremental = read_incremental(keys)
     if kind.sends_files and (keys["format"], keys["compression"]) != ("csv", "none"):
         raise InputError("files are sent byte for byte, so format and compression don't apply.")
+    if keys["format"] == "raw" and not kind.gives_raw:
+        raise InputError(
+            f"format: raw sends a reply as it came, and a source of type {source.type} has none."
+        )
+    if keys["format"] == "raw" and incremental:
+        raise InputError("format: a raw reply isn't read, so incremental.* can't tell which rows are new.")
     if keys["format"] == "parquet":
         require_module("pyarrow", "parquet")
     options = {key.name: keys[key.name] for key in kind.query_keys}
@@ -60,7 +74,7 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
         source=source.name,
         plan=plan,
         parameters=parameters,
-        format=Format(keys["format"], keys["compression"]),
+        format=Format(keys["format"], keys["compression"], keys["extension"]),
         description=keys["description"] or "",
         incremental=incremental,
         keeps_mark=keeps_mark,

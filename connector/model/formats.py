@@ -6,13 +6,17 @@ _CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "jsonl": "application/jsonl",
     "parquet": "application/vnd.apache.parquet",
+    "raw": "application/octet-stream",
 }
 
 
 @dataclass(frozen=True)
 class Format:
+    """How a query's result is written."""
+
     name: str = "csv"
     compression: str = "none"
+    extension: str | None = None  # with its dot, in place of the format's own
 
     @property
     def gzipped(self) -> bool:
@@ -20,8 +24,10 @@ class Format:
         return self.compression == "gzip" and self.name != "parquet"
 
     @property
-    def extension(self) -> str:
-        return f".{self.name}" + ".gz" * self.gzipped
+    def ending(self) -> str:
+        """What a file's name ends in."""
+        extension = self.extension or f".{self.name}"
+        return f"{extension}.gz" if self.gzipped else extension
 
     @property
     def content_type(self) -> str:

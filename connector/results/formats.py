@@ -10,15 +10,19 @@ from connector.model.errors import InputError
 from connector.model.formats import Format
 from connector.results.csv_format import write_csv
 from connector.results.jsonl_format import write_jsonl
-from connector.results.table import Batch, CsvStream, Table
+from connector.results.table import Batch, CsvStream, Raw, Table
 from connector.support.extras import needing
 
 Write = Callable[[Any], object]
 
 
-def write_result(data: Table | CsvStream, form: Format, write: Write, scratch: Path) -> int:
-    """Streams `data` to `write` and returns the number of rows."""
+def write_result(data: Table | CsvStream | Raw, form: Format, write: Write, scratch: Path) -> int:
+    """Streams `data` to `write` and returns the number of rows. A Raw has none."""
     with _compressed(write, form) as output:
+        if isinstance(data, Raw):
+            for piece in data.chunks:
+                output(piece)
+            return 0
         if isinstance(data, CsvStream):
             for chunk in data.chunks:
                 output(chunk)

@@ -47,3 +47,12 @@ class CsvStream:
 
     chunks: Iterable[bytes | bytearray] = ()
     rows: int = 0
+
+
+@dataclass
+class Raw:
+    """A reply to send as it came. `extension` suits its content, like `.xml`."""
+
+    chunks: Iterable[bytes]
+    content_type: str
+    extension: str

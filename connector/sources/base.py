@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 from connector.model.errors import InputError
 from connector.model.failures import LoginRefused, PassingFault, SourceError, Unreachable
 from connector.model.parameters import Parameter
+from connector.model.queries import Query
 from connector.model.sources import SourceSettings
-from connector.results.table import CsvStream, Table
+from connector.results.table import CsvStream, Raw, Table
 from connector.support.keys import Key
 
 __all__ = [
@@ -38,6 +39,19 @@ class Extraction:
     values: Mapping[str, Any]
     timeout: float = 3600.0
     csv_will_do: bool = False  # the caller also takes a CsvStream
+    raw: bool = False  # the caller wants a Raw
+
+    @classmethod
+    def of(cls, query: Query, values: Mapping[str, Any]) -> "Extraction":
+        """Asks for the data in a shape that suits the query's format."""
+        return cls(
+            plan=query.plan,
+            values=values,
+            timeout=query.timeout,
+            # An increment must look at each row's values.
+            csv_will_do=query.format.name == "csv" and not query.incremental,
+            raw=query.format.name == "raw",
+        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class Files:
     paths: Iterable[tuple[str, Path]]
 
 
-Data = Table | CsvStream | Files
+Data = Table | CsvStream | Raw | Files
 
 
 class Source(ABC):
@@ -56,6 +70,7 @@ class Source(ABC):
     source_keys: ClassVar[Sequence[Key]] = ()
     query_keys: ClassVar[Sequence[Key]] = ()
     sends_files: ClassVar[bool] = False  # `read` gives Files
+    gives_raw: ClassVar[bool] = False  # `read` gives a Raw when `Extraction.raw` asks for one
 
     def __init__(self, settings: SourceSettings) -> None:
         self.settings = settings
