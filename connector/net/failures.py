@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 from urllib3 import exceptions as urllib3_errors
 
-from connector.model.errors import ConnectorError
+from connector.model.failures import PlatformTrouble
 
 CERTIFICATE_HINT = (
     "Check that the client certificate is in date (`connector cert show`) and registered for this "
@@ -32,11 +32,14 @@ class Stage(Enum):
 
 
 @dataclass
-class HttpFailure(ConnectorError):
+class HttpFailure(PlatformTrouble):
+    """An exchange that went wrong. A source that speaks HTTP turns it into a failure of its own."""
+
     message: str
     stage: Stage = Stage.REPLY
     status: int | None = None
     retry_after: float = 0.0
+    sent_whole: bool = False  # all of the request was written, so the server may have acted on it
 
     def __str__(self) -> str:
         return self.message

@@ -5,6 +5,7 @@ import http.client
 import re
 import ssl
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,7 +17,9 @@ from urllib3.exceptions import HTTPError
 
 from connector import __version__
 from connector.model.errors import InputError, one_line
-from connector.net.deadline import PlainConnection, TlsConnection, deadline
+from connector.net.connections import PlainConnection, TlsConnection
+from connector.net.deadline import deadline
+from connector.net.delivery import Delivery, following
 from connector.net.failures import HttpFailure, Stage, explain, retry_after
 from connector.net.urls import resolve
 from connector.support.secrets import Secret, redact, remember, reveal
@@ -50,6 +53,7 @@ class Reply:
     status: int
     headers: Mapping[str, str]
     body: bytearray
+    sent_whole: bool = False  # all of the request was written to the connection
 
     @property
     def ok(self) -> bool:
@@ -69,7 +73,9 @@ class Reply:
         message = (
             f"{urlsplit(self.url).netloc} answered HTTP {self.status}{f' ({words})' if words else ''}. {hint}"
         )
-        return HttpFailure(message.strip(), Stage.REPLY, self.status, retry_after(self.headers))
+        return HttpFailure(
+            message.strip(), Stage.REPLY, self.status, retry_after(self.headers), sent_whole=self.sent_whole
+        )
 
 
 class _Adapter(HTTPAdapter):
@@ -106,7 +112,9 @@ class HttpClient:
         """Follows redirects within the origin. All of it must end within `seconds`."""
         with deadline(seconds):
             for _ in range(_REDIRECT_LIMIT):
-                reply = self._send("GET", url, {"Accept-Encoding": "gzip", **headers}, None, seconds)
+                reply = self._send(
+                    "GET", url, {"Accept-Encoding": "gzip", **headers}, None, seconds, Delivery()
+                )
                 if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
                     return reply
                 try:
@@ -123,12 +131,25 @@ class HttpClient:
         seconds: float,
         silence: float,
     ) -> Reply:
-        """Never follows a redirect, which would turn the POST into a GET and lose the body."""
-        length = {"Content-Length": str(len(body))} if isinstance(body, bytes) else {}
-        with deadline(seconds):
-            return self._send("POST", url, {**length, **headers}, body, silence)
+        """Returns a 2xx only if the server took the whole body. A refusal may come at any point.
 
-    def _send(self, method: str, url: str, headers: Mapping[str, str], body: Any, silence: float) -> Reply:
+        Never follows a redirect, which would turn the POST into a GET and lose the body.
+        """
+        length = {"Content-Length": str(len(body))} if isinstance(body, bytes) else {}
+        with deadline(seconds), closing(Delivery(wants_proof=True)) as delivery:
+            reply = self._send("POST", url, {**length, **headers}, body, silence, delivery)
+            if reply.ok and delivery.was_left_unread():
+                raise HttpFailure(
+                    f"{urlsplit(url).netloc} answered HTTP {reply.status} without reading all that we sent, "
+                    "so that doesn't count. If this goes on, check the server and any gateway before it.",
+                    Stage.DROPPED,
+                    sent_whole=delivery.sent_whole,
+                )
+            return reply
+
+    def _send(
+        self, method: str, url: str, headers: Mapping[str, str], body: Any, silence: float, delivery: Delivery
+    ) -> Reply:
         if (context := self._context()) is not self._adapter.context:
             self._adapter = _Adapter(context, self._proxy)  # open connections still show the old certificate
         request = PreparedRequest()
@@ -138,17 +159,22 @@ class HttpClient:
         proxies = {"all": self._proxy.url} if self._proxy else None
         host = urlsplit(url).netloc
         try:
-            with self._adapter.send(request, stream=True, timeout=timeout, proxies=proxies) as response:
+            with (
+                following(delivery),
+                self._adapter.send(request, stream=True, timeout=timeout, proxies=proxies) as response,
+            ):
                 content = bytearray()
                 for chunk in response.iter_content(256 * 1024):
                     content += chunk
                     if len(content) > PAGE_LIMIT:
                         raise HttpFailure(
-                            f"A reply from {host} is over the limit of 64 MiB. Use smaller pages."
+                            f"A reply from {host} is over the limit of 64 MiB. Use smaller pages.",
+                            sent_whole=delivery.sent_whole,
                         )
-                return Reply(url, response.status_code, response.headers, content)
+                return Reply(url, response.status_code, response.headers, content, delivery.sent_whole)
         except (OSError, HTTPError, http.client.HTTPException) as error:
             failure = explain(error, host, self._has_certificate)
+            failure.sent_whole = delivery.sent_whole
             if failure.stage is Stage.PROXY:
                 self._adapter = _Adapter(context, self._proxy)  # looks the proxy's password up again
             raise failure from None

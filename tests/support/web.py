@@ -70,7 +70,8 @@ class Call(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self):
-        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        length = int(self.headers.get("Content-Length", 0))
+        self.body = self.rfile.read(min(length, self.server.reads_at_most))
         self.route, self.query = urlsplit(self.path).path, dict(parse_qsl(urlsplit(self.path).query))
         self.server.calls.append(Seen(self.command, self.path, self.headers, self.body))
         with suppress(OSError):
@@ -120,6 +121,8 @@ class Seen:
 
 
 class Web(ThreadingHTTPServer):
+    reads_at_most = 2**40  # bytes of a request's body, before it answers
+
     def __init__(self, answer, tls_folder=None, client_authority=None):
         super().__init__(("127.0.0.1", 0), Call)
         self.answer, self.calls, self.closing = answer, [], threading.Event()

@@ -1,0 +1,89 @@
+"""What became of a request's body, as far as this end of a connection can tell.
+
+Writing a body only puts it in the kernel's buffers, which hold megabytes. TCP tells us two things
+more: how many bytes the server's machine has yet to acknowledge, and, by a reset, that the server
+closed the connection with bytes unread. A server that reads a body and throws it away can't be
+told from one that keeps it.
+"""
+
+import fcntl
+import select
+import socket
+import struct
+import termios
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+# A server that hangs up does so just after its reply, so the reset may be a moment behind.
+_RESET_SECONDS = 0.05
+_ACKNOWLEDGE_SECONDS = 5.0
+
+
+@dataclass
+class Delivery:
+    """One request's progress. The connection that carries the request fills it in."""
+
+    wants_proof: bool = False
+    sent_whole: bool = False
+    _socket: socket.socket | None = None
+    _reset_wait: float = 0.0
+
+    def watch(self, sock: socket.socket, wait_for_reset: bool) -> None:
+        """Keeps a handle of our own, since the connection may close its own as the reply ends."""
+        self._socket = socket.socket(fileno=socket.dup(sock.fileno()))
+        self._reset_wait = _RESET_SECONDS if wait_for_reset else 0.0
+
+    def was_left_unread(self) -> bool:
+        """Asked once the reply has been read."""
+        if not self.sent_whole or self._socket is None:
+            return True
+        give_up_at = time.monotonic() + _ACKNOWLEDGE_SECONDS
+        reset_wait = self._reset_wait
+        while _unacknowledged_bytes(self._socket):
+            reset_wait = _RESET_SECONDS
+            if _is_reset(self._socket, reset_wait) or time.monotonic() > give_up_at:
+                return True
+        return _is_reset(self._socket, reset_wait)
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+
+_current: ContextVar[Delivery] = ContextVar("delivery")
+
+
+@contextmanager
+def following(delivery: Delivery) -> Iterator[None]:
+    """Hands `delivery` to whichever connection the pool picks for this thread's next request."""
+    previous = _current.set(delivery)
+    try:
+        yield
+    finally:
+        _current.reset(previous)
+
+
+def current_delivery() -> Delivery:
+    return _current.get()
+
+
+def has_hung_up(sock: socket.socket) -> bool:
+    return _happens(sock, select.POLLRDHUP, within=0)
+
+
+def _is_reset(sock: socket.socket, within: float) -> bool:
+    return _happens(sock, select.POLLERR | select.POLLHUP, within)
+
+
+def _happens(sock: socket.socket, events: int, within: float) -> bool:
+    poller = select.poll()
+    poller.register(sock, events)
+    return bool(poller.poll(within * 1000))
+
+
+def _unacknowledged_bytes(sock: socket.socket) -> int:
+    answer = fcntl.ioctl(sock, termios.TIOCOUTQ, struct.pack("i", 0))
+    return int(struct.unpack("i", answer)[0])
