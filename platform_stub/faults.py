@@ -10,25 +10,28 @@ from platform_stub.errors import Invalid
 from platform_stub.odata.model import FIELDS, Model
 from platform_stub.signals import Signal
 
-KINDS = ("error", "login_page", "drop_reply", "slow")
+KINDS = ("error", "login_page", "drop_reply", "slow", "max_upload", "refuse_name")
+_FLAGS = ("login_page", "drop_reply", "repeat_conflict", "strict_status")
 _DAY = 86_400
 _NUMBERS: dict[str, tuple[type, float, float]] = {
     "import_lag": (float, 0, 365 * _DAY),
     "slow": (float, 0, _DAY),
     "retry_after": (float, 0, 365 * _DAY),
     "rate": (float, 0, 1),
+    "stale_rows": (float, 0, 1),
+    "max_upload": (int, 1, 2**63),
     "error": (int, 300, 599),
     "page_size": (int, 1, 1_000_000),
     "seed": (int, 0, 2**64),
 }
-SWITCHES = (*_NUMBERS, "login_page", "drop_reply", "on", "dialect", "fields", "object_name")
+SWITCHES = (*_NUMBERS, *_FLAGS, "refuse_name", "on", "dialect", "fields", "object_name")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 
 
 @dataclass(frozen=True)
 class Rule:
     kind: str
-    value: float
+    value: float | str
     on: str = "all"
     rate: float = 1
 
@@ -41,6 +44,9 @@ class Faults:
     def clear(self) -> None:
         self.import_lag = 0.0
         self.retry_after: float | None = None
+        self.repeat_conflict = False
+        self.strict_status = False
+        self.stale_rows = 0.0
         self.model = Model()
         self.rules: list[Rule] = []
         self._random = random.Random()
@@ -56,6 +62,9 @@ class Faults:
         self.model = self._remodelled(switches)
         self.import_lag = switches.get("import_lag", self.import_lag) or 0
         self.retry_after = switches.get("retry_after", self.retry_after)
+        self.repeat_conflict = bool(switches.get("repeat_conflict", self.repeat_conflict))
+        self.strict_status = bool(switches.get("strict_status", self.strict_status))
+        self.stale_rows = switches.get("stale_rows", self.stale_rows) or 0
         if "seed" in switches:
             self._random = random.Random(switches["seed"])
         scope = {name: switches[name] for name in ("on", "rate") if switches.get(name) is not None}
@@ -68,14 +77,17 @@ class Faults:
         self.rules = rules
         self._changed.fire()
 
-    def draw(self, handler: str | None) -> dict[str, float]:
-        """The faults that hit one call: an upload to `handler`, or with None, a poll."""
-        targets = ("all", "polls") if handler is None else ("all", "files", handler)
+    def draw(self, *targets: str) -> dict[str, Any]:
+        """The faults that hit one call, given the words for it that `on` can have."""
         return {
             rule.kind: rule.value
             for rule in self.rules
-            if rule.on in targets and self._random.random() < rule.rate
+            if rule.on in ("all", *targets) and self._random.random() < rule.rate
         }
+
+    def draw_stale_rows(self) -> bool:
+        """Whether a lagging replica answers this poll."""
+        return self.stale_rows > 0 and self._random.random() < self.stale_rows
 
     def describe(self) -> dict[str, Any]:
         """What differs from a healthy platform."""
@@ -83,6 +95,9 @@ class Faults:
         state = {
             "import_lag": self.import_lag or None,
             "retry_after": self.retry_after,
+            "repeat_conflict": self.repeat_conflict or None,
+            "strict_status": self.strict_status or None,
+            "stale_rows": self.stale_rows or None,
             "fields": dict(model.renames) or None,
             "rules": [asdict(rule) for rule in self.rules] or None,
         }
@@ -114,12 +129,14 @@ def _check(name: str, value: Any) -> None:
         kind, low, high = _NUMBERS[name]
         if type(value) not in (int, kind) or not low <= value <= high:
             raise Invalid(f"expected a {'whole ' if kind is int else ''}number from {low} to {high}", name)
-    elif name in ("login_page", "drop_reply") and value is not True:
+    elif name in _FLAGS and not isinstance(value, bool):
         raise Invalid("expected true or false", name)
+    elif name == "refuse_name" and not isinstance(value, str):
+        raise Invalid("expected a part of a file's name", name)
     elif name == "dialect" and value not in ("v2", "v4"):
         raise Invalid("expected v2 or v4", name)
     elif name == "on" and not (isinstance(value, str) and value):
-        raise Invalid("expected all, polls, files or a handler's name", name)
+        raise Invalid("expected all, polls, sweeps, files or a handler's name", name)
     elif name == "object_name":
         _check_identifier(value, name)
     elif name == "fields":

@@ -14,6 +14,7 @@ from platform_stub.auth.users import ADMIN
 from platform_stub.endpoints.model import Endpoint
 from platform_stub.errors import Conflict, NotFound
 from platform_stub.platform import Platform
+from platform_stub.requests import parts
 from platform_stub.requests.files import StoredFile
 from platform_stub.requests.importer import StatusRow
 from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, Parameters, Request
@@ -153,6 +154,14 @@ class Stub:
             return False
         return True
 
+    def close_request(self, id: int, status: str = "Cancelled") -> None:
+        """Sets a final status on the platform's side, with no word to the connector."""
+        self.platform.queue.close(id, status)
+
+    def delete(self, id: int) -> None:
+        """Removes the request, even an open one, with no word to the connector."""
+        self.platform.queue.delete(id)
+
     def get(self, id: int) -> Request:
         return self.platform.queue.get(id)
 
@@ -174,10 +183,12 @@ class Stub:
         return self.platform.queue.counts()
 
     def result(self, id: int) -> bytes:
-        request = self.get(id)
+        """The last result that the request's status names. Its parts are joined, with one header."""
+        request, files = self.get(id), self.platform.files
         if not request.result_files:
             raise NotFound(f"Request {id} has no result file; it is {request.status} ({request.message}).")
-        return self.platform.files.result(request, request.result_files[0]).path.read_bytes()
+        names = parts.of_last_result(files.result_names(request))
+        return parts.join([files.result(request, name).path for name in names])
 
     def files(self, handler: str | None = None) -> list[StoredFile]:
         return self.platform.files.all(handler)

@@ -6,10 +6,10 @@ from aiohttp import web
 
 from platform_stub.auth.certificates import read_certificate
 from platform_stub.documents import Fields
-from platform_stub.errors import Invalid, about
+from platform_stub.errors import Invalid, NotFound, about
 from platform_stub.odata import service
 from platform_stub.odata.model import Model
-from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest
+from platform_stub.requests.queue import DEFAULT_CONNECTOR, FINAL, NewRequest
 from platform_stub.times import parse_time
 from platform_stub.web.permissions import caller
 from platform_stub.web.replies import ID, PLATFORM, download, json_body, json_reply, wait_if_asked
@@ -55,15 +55,36 @@ async def show_request(request: web.Request) -> web.Response:
     await wait_if_asked(request, platform.queue.changed, lambda: platform.queue.get(request_id).is_final)
     found = platform.queue.get(request_id)
     return json_reply(
-        {**asdict(found), "is_final": found.is_final, "statuses": platform.importer.rows(found.id)}
+        {
+            **asdict(found),
+            "result_files": platform.files.result_names(found),
+            "is_final": found.is_final,
+            "statuses": platform.importer.rows(found.id),
+        }
     )
+
+
+@routes.post(f"/api/requests/{ID}/close")
+async def close_request(request: web.Request) -> web.Response:
+    status = Fields(await json_body(request), ["status"]).choice("status", FINAL, "Cancelled")
+    request.app[PLATFORM].queue.close(int(request.match_info["id"]), status)
+    return web.Response(status=204)
+
+
+@routes.delete(f"/api/requests/{ID}")
+async def delete_request(request: web.Request) -> web.Response:
+    request.app[PLATFORM].queue.delete(int(request.match_info["id"]))
+    return web.Response(status=204)
 
 
 @routes.get(f"/api/requests/{ID}/files/{{name}}")
 async def download_result(request: web.Request) -> web.StreamResponse:
     platform = request.app[PLATFORM]
     found = platform.queue.get(int(request.match_info["id"]))
-    file = platform.files.result(found, request.match_info["name"])
+    name = request.match_info["name"]
+    if name not in platform.files.result_names(found):
+        raise NotFound(f"Request {found.id} has no result file {name}.")
+    file = platform.files.result(found, name)
     return download(file.path, file.name)
 
 

@@ -42,6 +42,8 @@ for command in (
     requests.register,
     requests.request,
     requests.cancel,
+    requests.close,
+    requests.delete,
     requests.fault,
     definitions.apply,
     definitions.export,

@@ -1,4 +1,4 @@
-"""`register`, `request`, `cancel` and `fault`."""
+"""`register`, `request`, `cancel`, `close`, `delete` and `fault`."""
 
 import json
 from datetime import datetime
@@ -13,7 +13,7 @@ from platform_stub.cli.client import connect
 from platform_stub.cli.options import data_option, existing_file, moment, pairs, printable
 from platform_stub.errors import Invalid, StubError
 from platform_stub.requests import sheet
-from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, check_connector_name
+from platform_stub.requests.queue import DEFAULT_CONNECTOR, FINAL, NewRequest, check_connector_name
 from platform_stub.times import parse_span, stamp, system_clock
 
 
@@ -108,6 +108,27 @@ def cancel(request_id: int, data: Path) -> None:
     click.echo(f"Request {request_id} is Cancelling")
 
 
+@click.command()
+@click.argument("request_id", metavar="ID", type=click.IntRange(1))
+@click.option("--status", type=click.Choice(FINAL), default="Cancelled", show_default=True)
+@data_option
+def close(request_id: int, status: str, data: Path) -> None:
+    """End a request, with no word to its connector."""
+    with connect(data) as client:
+        client.call("POST", f"/api/requests/{request_id}/close", {"status": status})
+    click.echo(f"Request {request_id} is {status}")
+
+
+@click.command()
+@click.argument("request_id", metavar="ID", type=click.IntRange(1))
+@data_option
+def delete(request_id: int, data: Path) -> None:
+    """Remove a request, with no word to its connector."""
+    with connect(data) as client:
+        client.call("DELETE", f"/api/requests/{request_id}")
+    click.echo(f"Deleted request {request_id}")
+
+
 def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
     try:
         return None if text is None else float(text)
@@ -125,9 +146,14 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @click.option("--login-page/--no-login-page", default=None, help="Answer 200 with an HTML page.")
 @click.option("--drop-reply/--no-drop-reply", default=None, help="Store the file, then hang up.")
 @click.option("--slow", callback=_seconds, metavar="TIME", help="Wait before answering; 0 stops it.")
-@click.option("--on", metavar="WHAT", help="What the four above hit: all, polls, files or a handler.")
+@click.option("--max-upload", type=int, metavar="BYTES", help="Answer 413 to larger files; 0 stops it.")
+@click.option("--refuse-name", metavar="TEXT", help="Answer 400 to files so named; '' stops it.")
+@click.option("--on", metavar="WHAT", help="What those above hit: all, polls, sweeps, files or a handler.")
 @click.option("--rate", type=float, metavar="0..1", help="How often they hit.")
 @click.option("--seed", type=int, help="Make the hits repeatable.")
+@click.option("--repeat-conflict/--no-repeat-conflict", default=None, help="Answer 409 to a repeated file.")
+@click.option("--strict-status/--no-strict-status", default=None, help="Refuse statuses of unknown requests.")
+@click.option("--stale-rows", type=float, metavar="0..1", help="The share of polls that miss the last edit.")
 @click.option("--page-size", type=int, metavar="ROWS", help="Rows in a page of a poll.")
 @click.option("--dialect", type=click.Choice(["v2", "v4"], case_sensitive=False), help="The form of replies.")
 @click.option("--field", "fields", multiple=True, metavar="FIELD=NAME", help="Rename a field of the object.")

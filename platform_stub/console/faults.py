@@ -39,15 +39,18 @@ async def switch_off(request: web.Request) -> web.Response:
 
 def _switches(form: Form) -> Document:
     """Only what was filled in, since switches add up."""
-    switches: Document = {name: form.get(name) for name in ("on", "dialect", "object_name")}
-    switches |= {name: bool(form.get(name)) for name in ("login_page", "drop_reply")}
+    switches: Document = {name: form.get(name) for name in ("on", "refuse_name", "dialect", "object_name")}
+    switches |= {
+        name: bool(form.get(name))
+        for name in ("login_page", "drop_reply", "repeat_conflict", "strict_status")
+    }
     switches["fields"] = form.lines("fields")
     switches = {name: value for name, value in switches.items() if value}
     for name in filter(form.get, ("import_lag", "slow", "retry_after")):
         switches[name] = parse_span(form.get(name), name).total_seconds()
-    for name in filter(form.get, ("error", "page_size", "rate")):
+    for name in filter(form.get, ("error", "page_size", "max_upload", "rate", "stale_rows")):
         try:
-            switches[name] = (float if name == "rate" else int)(form.get(name))
+            switches[name] = (float if name in ("rate", "stale_rows") else int)(form.get(name))
         except ValueError:
             raise Invalid("expected a number", name) from None
     return switches

@@ -102,12 +102,15 @@ async def detail_page(request: web.Request) -> web.Response:
     platform = request.app[PLATFORM]
     found = platform.queue.get(item_id(request))
     files = {}
-    for name in found.result_files:
+    names = platform.files.result_names(found)
+    for name in names:
         with contextlib.suppress(NotFound):
             files[name] = platform.files.result(found, name)
     table = next((file for file in files.values() if tables.is_csv(file.name)), None)
     rows = tables.preview(table.path, PREVIEW_ROWS) if table else []
-    return render(request, "request", item=found, events=_timeline(platform, found), files=files, rows=rows)
+    return render(
+        request, "request", item=found, events=_timeline(platform, found), names=names, files=files, rows=rows
+    )
 
 
 @routes.post(f"/requests/{ID}/{{action:cancel|requeue}}")

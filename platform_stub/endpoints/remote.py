@@ -71,7 +71,7 @@ class Connectors:
         for name in request.result_files:
             if not tables.is_csv(name):
                 raise SourceFailed(f"{name} is not CSV. Give the query `format = csv` on the connector.")
-        return [self._files.result(request, name).path for name in request.result_files]
+        return [self._files.result(request, name).path for name in self._files.result_names(request)]
 
     async def fetch_catalog(self, connector: str, asker: str) -> list[Choice]:
         return self._catalog(await self.success(self.ask(connector, CATALOG, "", asker), self.patience))

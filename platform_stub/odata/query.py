@@ -16,8 +16,13 @@ _PARTIAL_INDEXES = {"requests_unanswered": UNANSWERED, "requests_open": OPEN}
 
 
 class Query:
-    def __init__(self, raw_query: str, model: Model, connectors: Sequence[str] | None) -> None:
-        """`connectors` limits the rows to those names, whatever the filter says."""
+    def __init__(
+        self, raw_query: str, model: Model, connectors: Sequence[str] | None, lagging: bool = False
+    ) -> None:
+        """`connectors` limits the rows to those names, whatever the filter says.
+
+        With `lagging`, the rows are those of a replica that has missed each request's last edit.
+        """
         self._model = model
         self._options = _read_options(raw_query)
         self._skip = self._number("$skip") or 0
@@ -31,7 +36,7 @@ class Query:
         self._columns = ", ".join(model.lookup(name).column for name in self._names)
         text = self._options.get("$filter")
         self._source, self._values = _source(
-            Condition() if text is None else compile_filter(text, model), connectors
+            Condition() if text is None else compile_filter(text, model), connectors, lagging
         )
 
     def count(self, database: Database) -> int:
@@ -99,12 +104,15 @@ def _read_options(raw_query: str) -> dict[str, str]:
     return options
 
 
-def _source(condition: Condition, connectors: Sequence[str] | None) -> tuple[str, tuple[object, ...]]:
-    table, clauses = "requests", [condition.sql]
+def _source(
+    condition: Condition, connectors: Sequence[str] | None, lagging: bool
+) -> tuple[str, tuple[object, ...]]:
+    table = "lagging_requests" if lagging else "requests"
+    clauses = [condition.sql]
     if connectors is not None:
         clauses.append(f"connector IN ({', '.join('?' * len(connectors))})")
     for index, statuses in _PARTIAL_INDEXES.items():
-        if condition.statuses <= set(statuses):
+        if not lagging and condition.statuses <= set(statuses):
             # SQLite takes a partial index only when the query repeats its condition word for word.
             table = f"requests INDEXED BY {index}"
             clauses.append(f"status IN {statuses}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from platform_stub.errors import Invalid, NotFound
+from platform_stub.errors import Conflict, Invalid, NotFound
 from platform_stub.odata.model import Model
 from platform_stub.odata.query import Query
 from platform_stub.requests.queue import DEFAULT_CONNECTOR, NewRequest, RequestQueue
@@ -17,12 +17,16 @@ ROUTE = "/odata{resource:(/.*)?}"
 
 
 def read(
-    request: web.Request, database: Database, model: Model, connectors: Sequence[str] | None
+    request: web.Request,
+    database: Database,
+    model: Model,
+    connectors: Sequence[str] | None,
+    lagging: bool = False,
 ) -> web.Response:
     resource = _resource(request)
     root = f"{request.scheme}://{request.host}/odata"
     name = model.object_name
-    query = Query(request.raw_path.partition("?")[2], model, connectors)
+    query = Query(request.raw_path.partition("?")[2], model, connectors, lagging)
     if resource == "":
         sets = [{"name": name, "kind": "EntitySet", "url": name}]
         return _reply(model, {"@odata.context": f"{root}/$metadata", "value": sets})
@@ -89,7 +93,10 @@ def update(request: web.Request, body: dict[str, Any], queue: RequestQueue) -> w
 
 
 def delete(request: web.Request, queue: RequestQueue) -> web.Response:
-    queue.delete(_key(_resource(request), Model()))
+    request_id = _key(_resource(request), Model())
+    if not queue.get(request_id).is_final:
+        raise Conflict(f"Request {request_id} is still open. Cancel it, and delete it once it ends.")
+    queue.delete(request_id)
     return web.Response(status=204)
 
 

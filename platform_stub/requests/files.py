@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from platform_stub.errors import Conflict, Invalid, NotFound
+from platform_stub.requests import parts
 from platform_stub.requests.queue import Request
 from platform_stub.storage.database import Database
 from platform_stub.storage.folder import DataFolder
@@ -100,14 +101,29 @@ class FileStore:
         )
         return [self._stored(row) for row in rows]
 
+    def has(self, handler: str, name: str) -> bool:
+        return bool(self._database.value("SELECT 1 FROM files WHERE name = ? AND handler = ?", name, handler))
+
+    def result_names(self, request: Request) -> list[str]:
+        """The files that the request's status names, with each pattern replaced by its parts."""
+        names = []
+        for name in request.result_files:
+            if parts.is_pattern(name):
+                rows = self._database.rows("SELECT DISTINCT name FROM files WHERE name GLOB ?", name)
+                # While a part is missing the pattern stays, and reading it fails.
+                names += parts.in_order([row["name"] for row in rows]) or [name]
+            else:
+                names.append(name)
+        return names
+
     def result(self, request: Request, name: str) -> StoredFile:
-        """Naming a file is not enough: the request's own connector must have sent it."""
-        if name in request.result_files:
-            for row in self._database.rows("SELECT * FROM files WHERE name = ?", name):
-                if request.connector in json.loads(row["senders"]):
-                    if not (stored := self._stored(row)).is_whole:
-                        raise NotFound(f"{name} is no longer whole on disk. Re-queue request {request.id}.")
-                    return stored
+        """`name` is one of `result_names`. The request's own connector must have sent that file."""
+        for row in self._database.rows("SELECT * FROM files WHERE name = ?", name):
+            if request.connector in json.loads(row["senders"]):
+                stored = self._stored(row)
+                if not stored.is_whole:
+                    raise NotFound(f"{name} is no longer whole on disk. Re-queue request {request.id}.")
+                return stored
         raise NotFound(f"{request.connector} has sent no file {name} for request {request.id}.")
 
     def _stored(self, row: sqlite3.Row) -> StoredFile:

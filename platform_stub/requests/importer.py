@@ -7,6 +7,7 @@ import re
 import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from platform_stub.errors import Invalid, NotFound
 from platform_stub.faults import Faults
@@ -49,7 +50,7 @@ class StatusImporter:
     def stage(self, file: StoredFile) -> None:
         """Lines a new file's rows up for import."""
         try:
-            rows = _read(file)
+            rows = _read(file.path)
         except (UnicodeDecodeError, csv.Error) as error:
             log.warning("Status file %s is unreadable: %s", file.name, error)
             rows = [[""] * len(_COLUMNS) + ["bad", f"the file is not a UTF-8 status CSV: {error}"]]
@@ -57,6 +58,14 @@ class StatusImporter:
             "INSERT INTO status_rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             ([file.id, *row] for row in rows),
         )
+
+    def refuse_unknown_requests(self, path: Path) -> None:
+        """What a strict platform does with a status file before it stores it."""
+        try:
+            for request_id, *_ in _read(path):
+                self._queue.get(_number(request_id) or 0)
+        except (UnicodeDecodeError, csv.Error, NotFound) as error:
+            raise Invalid(f"The status file is refused. {error}") from None
 
     def step(self) -> float | None:
         """Imports a batch of what is due. Returns the seconds until more is, or None if nothing waits."""
@@ -132,10 +141,10 @@ class StatusImporter:
         return ""
 
 
-def _read(file: StoredFile) -> list[list[str]]:
+def _read(path: Path) -> list[list[str]]:
     # One row's list of result files can fill most of the file. The limit is the process's, so it only rises.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_STATUS_FILE))
-    with file.path.open(encoding="utf-8-sig", newline="") as text:
+    with path.open(encoding="utf-8-sig", newline="") as text:
         reader = csv.DictReader(text, restval="")
         if not {"RequestId", "Status"} <= set(reader.fieldnames or ()):
             raise csv.Error("its header lacks RequestId or Status")

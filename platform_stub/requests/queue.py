@@ -18,6 +18,14 @@ UNANSWERED = ("Queued", "Cancelling")
 OPEN = ("Queued", "Accepted", "Cancelling")
 FINAL = ("Success", "Rejected", "Failed", "Cancelled")
 
+# For the fault `stale_rows`. Like every fault, these last only as long as the process.
+_LAGGING_REPLICA = (
+    "CREATE TEMP TABLE before_last_edit AS SELECT * FROM requests WHERE false",
+    "CREATE UNIQUE INDEX temp.before_last_edit_by_id ON before_last_edit (id)",
+    "CREATE TEMP VIEW lagging_requests AS SELECT * FROM before_last_edit"
+    " UNION ALL SELECT * FROM requests WHERE id NOT IN (SELECT id FROM before_last_edit)",
+)
+
 Parameters = str | Mapping[str, object]
 
 
@@ -64,6 +72,8 @@ class RequestQueue:
         self.announced = Signal(changed)
         self._announcements: Counter[str] = Counter()
         self._token_prefix = secrets.token_hex(6)
+        for statement in _LAGGING_REPLICA:
+            database.change(statement)
 
     def token(self, connectors: Iterable[str]) -> str:
         """Differs after any of these connectors' requests has become Queued or Cancelling."""
@@ -109,6 +119,11 @@ class RequestQueue:
                 except OverflowError:
                     raise Invalid("No later time is left. Give the request an earlier one.") from None
             self._database.change(
+                "INSERT OR REPLACE INTO before_last_edit SELECT id, connector, query, parameters,"
+                " execution_time, 'Queued', '', '', NULL, created_by, created_at FROM requests WHERE id = ?",
+                request_id,
+            )
+            self._database.change(
                 "UPDATE requests SET query = ?, parameters = ?, execution_time = ?, status = 'Queued',"
                 " message = '', result_file = '', row_count = NULL WHERE id = ?",
                 request.query if query is None else query,
@@ -132,10 +147,24 @@ class RequestQueue:
             self._database.change("UPDATE requests SET status = 'Cancelling' WHERE id = ?", request_id)
         self._announce([request.connector])
 
-    def delete(self, request_id: int) -> None:
+    def close(self, request_id: int, status: str) -> None:
+        """Ends the request on the platform's side. Its connector isn't told."""
+        if status not in FINAL:
+            raise Invalid(f"expected one of {', '.join(FINAL)}", "status")
         with self._database.transaction():
-            if not self.get(request_id).is_final:
-                raise Conflict(f"Request {request_id} is still open. Cancel it, and delete it once it ends.")
+            self.get(request_id)
+            self._database.change(
+                "UPDATE requests SET status = ?, message = 'Closed on the platform.' WHERE id = ?",
+                status,
+                request_id,
+            )
+        self.changed.fire()
+
+    def delete(self, request_id: int) -> None:
+        """Removes the request, even an open one. Its connector isn't told."""
+        with self._database.transaction():
+            self.get(request_id)
+            self._database.change("DELETE FROM before_last_edit WHERE id = ?", request_id)
             self._database.change("DELETE FROM requests WHERE id = ?", request_id)
         self.changed.fire()
 

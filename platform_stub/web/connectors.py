@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
 from aiohttp import web
 
@@ -36,18 +37,22 @@ class ConnectorListener:
         if service.is_poll(request, platform.faults.model):
             platform.polls += 1
             platform.last_polls[_fingerprint(request)] = platform.clock()
-        return await self._with_faults(request, None, lambda: self._answer(request, connectors))
+        is_sweep = "'Accepted'" in request.query.get("$filter", "")
+        hits = platform.faults.draw("polls", "sweeps") if is_sweep else platform.faults.draw("polls")
+        return await self._with_faults(request, hits, lambda: self._answer(request, connectors))
 
     async def _answer(self, request: web.Request, connectors: Sequence[str]) -> web.Response:
         platform = self._platform
-        if not self._hold:
-            return service.read(request, platform.database, platform.faults.model, connectors)
-        if await self._hold_poll(request, connectors):
+        if self._hold and await self._hold_poll(request, connectors):
             connectors = self._authorise(request)  # the certificate may have been removed meanwhile
         # Read before the rows, so that a request queued in between wakes the next poll.
         token = platform.queue.token(connectors)
-        reply = service.read(request, platform.database, platform.faults.model, connectors)
-        reply.headers["Queue-Token"] = token
+        faults = platform.faults
+        reply = service.read(
+            request, platform.database, faults.model, connectors, lagging=faults.draw_stale_rows()
+        )
+        if self._hold:
+            reply.headers["Queue-Token"] = token
         return reply
 
     async def _hold_poll(self, request: web.Request, connectors: Sequence[str]) -> bool:
@@ -61,20 +66,18 @@ class ConnectorListener:
 
     async def _upload(self, request: web.Request) -> web.Response:
         connectors = self._authorise(request)
+        hits = self._platform.faults.draw("files", request.match_info["handler"])
         return await self._with_faults(
-            request,
-            request.match_info["handler"],
-            lambda: uploads.receive(request, self._platform, connectors),
+            request, hits, lambda: uploads.receive(request, self._platform, connectors, hits)
         )
 
     def _authorise(self, request: web.Request) -> Sequence[str]:
         return self._platform.certificates.authorise(_fingerprint(request))
 
     async def _with_faults(
-        self, request: web.Request, handler: str | None, answer: Callable[[], Awaitable[web.Response]]
+        self, request: web.Request, hits: dict[str, Any], answer: Callable[[], Awaitable[web.Response]]
     ) -> web.Response:
         faults = self._platform.faults
-        hits = faults.draw(handler)
         if "slow" in hits:
             await asyncio.sleep(hits["slow"])
         if "error" in hits or "login_page" in hits:
@@ -85,7 +88,7 @@ class ConnectorListener:
             if faults.retry_after is not None:
                 reply.headers["Retry-After"] = str(math.ceil(faults.retry_after))
             return reply
-        reply = web.Response() if "drop_reply" in hits and handler is None else await answer()
+        reply = web.Response() if "drop_reply" in hits and request.method == "GET" else await answer()
         if "drop_reply" in hits and request.transport:
             request.transport.abort()
         return reply

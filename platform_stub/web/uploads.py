@@ -4,13 +4,14 @@ import asyncio
 import base64
 import mmap
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from email.message import Message
 from email.parser import BytesHeaderParser
+from typing import Any
 
 from aiohttp import web
 
-from platform_stub.errors import Invalid, TooLarge
+from platform_stub.errors import Conflict, Invalid, TooLarge
 from platform_stub.platform import Platform
 from platform_stub.requests.files import StoredFile, Upload, check_name
 from platform_stub.requests.importer import MAX_STATUS_FILE, STATUS_HANDLER
@@ -20,7 +21,10 @@ BATCH_SIZE = 1 << 20
 _FORM_OVERHEAD = 16 * 1024
 
 
-async def receive(request: web.Request, platform: Platform, connectors: Sequence[str]) -> web.Response:
+async def receive(
+    request: web.Request, platform: Platform, connectors: Sequence[str], hits: Mapping[str, Any]
+) -> web.Response:
+    """`hits` are the faults that were drawn for this upload."""
     handler, name = check_name(request.match_info["handler"]), request.match_info.get("name", "")
     limit = MAX_STATUS_FILE + _FORM_OVERHEAD if handler == STATUS_HANDLER else None
     try:
@@ -30,13 +34,17 @@ async def receive(request: web.Request, platform: Platform, connectors: Sequence
             if request.content_type == "multipart/form-data":
                 with platform.files.receiving() as part:
                     part_name = await asyncio.to_thread(_extract, request.headers["Content-Type"], body, part)
+                    _refuse_if_hit(part, name or part_name, hits)
                     stored = _store(platform, part, handler, name or part_name, connectors)
             else:
+                _refuse_if_hit(body, name, hits)
                 stored = _store(platform, body, handler, name, connectors)
     except ConnectionError:
         raise Invalid("The upload broke off.") from None
     except OSError as error:
         return error_reply(507, f"The stub can't store the file: {error.strerror}.")
+    if stored.times_sent > 1 and platform.faults.repeat_conflict:
+        raise Conflict(f"{handler}/{stored.name} is already stored.")
     receipt = {"handler": handler, "name": stored.name, "size": stored.size}
     return web.json_response(receipt, status=201 if stored.times_sent == 1 else 200)
 
@@ -99,12 +107,21 @@ def _extract(content_type: str, body: Upload, part: Upload) -> str:
     raise Invalid("A multipart upload needs a complete part named `file`.")
 
 
+def _refuse_if_hit(upload: Upload, name: str, hits: Mapping[str, Any]) -> None:
+    if "max_upload" in hits and upload.size > hits["max_upload"]:
+        raise TooLarge(f"A file may have at most {hits['max_upload']} bytes.")
+    if "refuse_name" in hits and hits["refuse_name"] in name:
+        raise Invalid(f"Files with {hits['refuse_name']!r} in their name are not accepted.")
+
+
 def _store(platform: Platform, upload: Upload, handler: str, name: str, senders: Sequence[str]) -> StoredFile:
     if handler != STATUS_HANDLER:
         return platform.files.store(upload, handler, name, senders)
     if upload.size > MAX_STATUS_FILE:
         raise _status_file_too_large()
     with platform.database.transaction():
+        if platform.faults.strict_status and not platform.files.has(handler, name):
+            platform.importer.refuse_unknown_requests(upload.path)
         stored = platform.files.store(upload, handler, name, senders)
         if stored.times_sent == 1:
             platform.importer.stage(stored)

@@ -58,6 +58,53 @@ def test_a_slow_reply_outlasts_the_clients_patience(stub, wire):
         wire.get(timeout=0.2)
 
 
+def test_a_fault_on_sweeps_spares_ordinary_polls_and_look_ups(stub, wire):
+    stub.fault(error=504, on="sweeps")
+    assert wire.get("$filter=Status eq 'Queued' or Status eq 'Accepted'").status_code == 504
+    assert wire.get("$filter=Id eq 1").status_code == 200
+    assert outcomes(wire) == [200, 200, 200]
+
+
+def test_files_are_refused_for_their_size_or_name(stub, wire):
+    stub.fault(max_upload=3, refuse_name="bad", on="results")
+    assert wire.upload("results/large.csv", b"a" * 3_000_000).status_code == 413
+    refusal = wire.upload("results/a_bad_one.csv", b"a")
+    assert refusal.status_code == 400
+    assert "'bad' in their name" in refusal.json()["error"]["message"]
+    wire.upload("results/small.csv", b"abc")
+    wire.upload("other/bad.csv", b"abcd")
+    assert [file.name for file in stub.files()] == ["small.csv", "bad.csv"]
+
+
+def test_a_repeat_can_be_a_conflict(stub, wire):
+    stub.fault(repeat_conflict=True)
+    assert [wire.upload("results/a.csv", b"a").status_code for _ in range(2)] == [201, 409]
+    stub.fault(repeat_conflict=False)
+    assert wire.upload("results/a.csv", b"a").status_code == 200
+
+
+def test_a_strict_platform_takes_nothing_from_a_file_that_names_a_deleted_request(stub, wire):
+    kept, deleted = stub.request("a"), stub.request("b")
+    rows = [wire.row(kept, "Accepted"), wire.row(deleted, "Accepted")]
+    stub.delete(deleted)
+    stub.fault(strict_status=True)
+    refusal = wire.send(*rows)
+    assert (refusal.status_code, stub.files(), stub.statuses()) == (400, [], [])
+    assert f"no request {deleted}" in refusal.json()["error"]["message"]
+    assert wire.send(rows[0]).status_code == 201
+
+
+def test_a_lagging_replica_lists_a_request_as_it_was_before_its_last_edit(stub, wire):
+    edited, closed = stub.request("first"), stub.request("closed")
+    stub.request("plain")
+    stub.edit(edited, query="second")
+    stub.edit(edited, query="third")
+    stub.close_request(closed)
+    stub.fault(stale_rows=0.5, seed=1)
+    listings = {frozenset(row["QueryName"] for row in wire.get().json()["value"]) for _ in range(10)}
+    assert listings == {frozenset(["second", "plain"]), frozenset(["third", "plain"])}
+
+
 def test_a_seed_repeats_the_draws(stub, wire):
     def draws():
         stub.fault(error=500, rate=0.5, seed=3)

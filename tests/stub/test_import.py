@@ -2,8 +2,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-from platform_stub.errors import Conflict
-
 NOON = datetime(2026, 3, 4, 12, 0, 0, 123456, tzinfo=UTC)
 
 
@@ -12,7 +10,7 @@ def test_statuses_set_the_request(stub, wire):
     assert stub.get(request).parameters == '{"day": "2026-03-04"}'
     wire.report(request, "Accepted", "Runs at noon")
     assert (stub.get(request).status, stub.get(request).message) == ("Accepted", "Runs at noon")
-    wire.upload("results/a.csv", b"n\n1\n")
+    wire.upload("results/b.csv", b"n\n1\n")
     wire.report(request, "Success", file="a.csv b.csv", rows=1)
     done = stub.wait(request)
     assert (done.result_files, done.row_count, done.execution_time) == (["a.csv", "b.csv"], 1, NOON)
@@ -84,12 +82,9 @@ def test_lag_holds_statuses_back_through_a_restart(stub, wire):
     assert stub.wait(request).status == "Success"
 
 
-def test_only_an_ended_request_can_be_deleted_and_its_id_never_returns(stub, wire):
+def test_a_deleted_requests_id_never_returns(stub):
     request = stub.request("a")
-    with pytest.raises(Conflict, match="Cancel it"):
-        stub.platform.queue.delete(request)
-    wire.report(request, "Rejected")
-    stub.platform.queue.delete(request)
+    stub.delete(request)
     assert stub.request("b") == request + 1
 
 
