@@ -21,7 +21,10 @@ def test_a_folder_sends_each_name_and_content_once(site, stub):
         return [file.path.read_bytes() for file in stub.files("results") if file.name in request.result_files]
 
     site.start()
-    assert "can't be read: No such file" in site.failure("exports", "day=mon")
+    held = stub.request("exports", "day=sun")
+    site.logged("can't be read: No such file")
+    drop.mkdir()
+    assert stub.wait(held).status == "Success"
     put("mon/a ü.csv", b"\xff\r\n")
     put("mon/deep/empty.csv", b"")
     put("mon/fresh.csv", b"fresh", settled=False)
