@@ -1,33 +1,50 @@
 """Takes an attempt's data from its source to the spool."""
 
-from contextlib import closing
+from dataclasses import replace
 
 from connector.model.attempts import Attempt
 from connector.model.results import Result
+from connector.model.times import Clock
 from connector.results.saving import ReportProgress, save_result
 from connector.results.spool import Spool
 from connector.results.table import Column, Table
-from connector.sources.base import Extraction, Files, Source
+from connector.sources.base import Extraction, Files, Source, SourceError
 from connector.worker.collect import collect_files
-from connector.worker.increments import Increment
-from connector.worker.sent import SentSet
+from connector.worker.increments import Increment, NewRows
+from connector.worker.sent_rows import SentRows
+
+_HOST_CLOCK = Clock()
 
 
-def extract(source: Source, attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:
+def extract(
+    source: Source, attempt: Attempt, spool: Spool, report: ReportProgress, clock: Clock = _HOST_CLOCK
+) -> Result:
+    """An increment's mark never passes `clock`."""
+    if attempt.query.incremental:
+        return _extract_increment(source, attempt, spool, report, clock.now())
+    with source.read(Extraction.of(attempt.query, attempt.values)) as data:
+        if isinstance(data, Files):
+            return collect_files(data, attempt, spool, report)
+        return save_result(data, attempt, spool, report)
+
+
+def _extract_increment(
+    source: Source, attempt: Attempt, spool: Spool, report: ReportProgress, now: float
+) -> Result:
     query = attempt.query
-    with closing(SentSet(spool, attempt.mark.sent, f"{attempt.key}.sent")) as sent:
-        if query.incremental:
-            increment = Increment(query.incremental, attempt.mark, source.settings.timezone)
-            values = {**attempt.values, "since": increment.since}
-            with source.read(Extraction(query.plan, values, query.timeout)) as data:
-                assert isinstance(data, Table)
-                result = save_result(increment.new_rows(data, sent), attempt, spool, report)
-            return Result(result.files, result.rows, result.summary, increment.mark(sent))
-        extraction = Extraction(query.plan, attempt.values, query.timeout, query.format.name == "csv")
-        with source.read(extraction) as data:
-            if isinstance(data, Files):
-                return collect_files(data, attempt, spool, sent)
-            return save_result(data, attempt, spool, report)
+    assert query.incremental
+    increment = Increment(query.incremental, attempt.mark, source.settings.timezone)
+    with SentRows(spool, attempt) as sent:
+        if not sent.since_was_typed():
+            increment.require_not_ahead(now, query.name)
+        with source.read(Extraction.of(query, {**attempt.values, "since": increment.since})) as data:
+            if not isinstance(data, Table):
+                raise SourceError("an incremental query needs rows, and this one's source gives none.")
+            new_rows = NewRows(increment, data, sent, now, may_have_parts=False)
+            result = save_result(new_rows.table, attempt, spool, report)
+        if len(result.files) > 1:
+            result = replace(result, files=new_rows.with_receipts(result.files))
+        return replace(result, mark=new_rows.save_mark())
 
 
 def save_answer(attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:

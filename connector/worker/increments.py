@@ -1,103 +1,218 @@
-"""Drops the rows that an incremental query has sent before, and finds its new position."""
+"""Drops the rows that an incremental query has sent before, and finds its new mark.
+
+An attempt asks the source for every row from `since` on. Those that were sent are in the sent set or in a
+receipt, and no earlier row is wanted.
+"""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, tzinfo
+from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.model.errors import InputError, suggestion
-from connector.model.increments import Incremental, Since, like, parse_position, rank
+from connector.model.errors import quoted
+from connector.model.failures import HostTrouble
+from connector.model.increments import Incremental, MarkValue, Since, parse_mark
 from connector.model.marks import Mark
+from connector.model.results import ResultFile
+from connector.model.times import format_time
 from connector.results.spelling import spell
-from connector.results.table import Batch, Kind, Table
-from connector.worker.sent import SentSet, token
+from connector.results.table import BATCH_ROWS, Batch, Column, Table
+from connector.worker.fingerprints import RowFingerprints
+from connector.worker.mark_column import MarkColumn, Row, ValuedRows, in_zone, is_local
+from connector.worker.sent_rows import SentRow, SentRows, rank_of
+from connector.worker.window import open_window
+
+# The most by which a time's rank changes when its column gains or loses its offsets.
+_ANY_OFFSET_SECONDS = 24 * 3600
 
 
 class Increment:
-    """One run. Every sent row at or after `since` is in the set, and no earlier row is wanted."""
+    """Where one attempt at an incremental query starts."""
 
     def __init__(self, settings: Incremental, mark: Mark, zone: ZoneInfo) -> None:
-        self._settings, self._zone = settings, zone
-        self._position_text = mark.value or settings.start
-        self._position: Any = parse_position(self._position_text)
-        self._since: Any = parse_position(mark.since or settings.start)
-        self._from_column = mark.sent is not None
+        self.settings = settings
+        self.mark = mark
+        self.zone = zone
+        self.since_text = mark.since or settings.start
+        self.lowest: Any = in_zone(parse_mark(self.since_text), zone)  # the lowest value that is wanted
+        if type(self.lowest) is not type(parse_mark(settings.start)):
+            raise HostTrouble(
+                f"the mark {quoted(mark.value)} can't be compared with incremental.start, "
+                f"{quoted(settings.start)}. Put incremental.start back, or say where to go on from with "
+                "`connector mark set`."
+            )
 
     @property
     def since(self) -> Since:
-        """For the SQL. A time that someone typed gets the source's offset, which suits any type of column."""
-        if isinstance(self._since, datetime) and self._since.tzinfo:
-            return Since(self._since.astimezone(self._zone))
-        if isinstance(self._since, datetime) and not self._from_column:
-            return Since(self._since.replace(tzinfo=self._zone))
-        return Since(self._since)
+        """For the source. A time that someone typed gets the source's offset, which suits any column."""
+        if not isinstance(self.lowest, datetime):
+            return Since(self.lowest)
+        if is_local(self.lowest) and self.mark.sent:
+            return Since(self.lowest.replace(tzinfo=None))
+        return Since(_shown_in(self.lowest, self.zone))
 
     def rows_in_range(self, table: Table) -> Table:
-        """The database may give more, where it can't compare exactly."""
-        column = self._index(table, self._settings.column)
-        batches = (
-            [row for row in batch if self._follow(row[column]) >= self._since] for batch in table.batches
-        )
+        """The source may give more, where it can't compare exactly."""
+        column = MarkColumn(self.settings, _columns_of(table, self.settings), self.zone)
+        batches = (column.read(batch).not_before(self.lowest).rows for batch in table.batches)
         return Table(table.columns, batches)
 
-    def new_rows(self, table: Table, sent: SentSet) -> Table:
-        column, *key = (self._index(table, name) for name in (self._settings.column, *self._settings.key))
-        zoned = {index for index in key if table.columns[index].kind is Kind.TIMESTAMPTZ}
+    def require_not_ahead(self, now: float, query: str) -> None:
+        """For a `since` that rows have moved: if it is in the future, it hides the rows written until then.
 
-        def identify(row: Sequence[Any], position: Any) -> bytes:
-            parts = [
-                parse_position(row[index]) if index in zoned and row[index] else row[index] for index in key
-            ]
-            return token(*[_in_any_zone(part) for part in (position, *parts)])
-
-        def batches() -> Iterator[Batch]:
-            for batch in table.batches:
-                fresh = []
-                for row in batch:
-                    position = self._follow(row[column])
-                    if position >= self._since and (item := identify(row, position)) not in sent:
-                        fresh.append((row, item, position))
-                if fresh:
-                    window = self._next_since()
-                    sent.add((item, rank(position)) for _, item, position in fresh if position >= window)
-                    sent.forget_below(rank(window))
-                    yield [row for row, _, _ in fresh]
-
-        return Table(table.columns, batches())
-
-    def mark(self, sent: SentSet) -> Mark | None:
-        key = sent.save()
-        return Mark(self._position_text, spell(self._next_since()), key) if key else None
-
-    def _follow(self, value: Any) -> Any:
-        try:
-            if value is None:
-                raise InputError("a row has NULL in it. Leave such rows out in the query.")
-            position: Any = parse_position(text := spell(value))
-            self._since = like(self._since, position, self._zone)
-            self._position = like(self._position, position, self._zone)
-        except InputError as error:
-            raise InputError(f"incremental.column {self._settings.column}: {error}") from None
-        if position > self._position:
-            self._position, self._position_text = position, text
-        return position
-
-    def _next_since(self) -> Any:
-        # It never moves back, so a longer look-back can't reach rows that the set has forgotten.
-        return max(self._since, self._settings.window_start(self._position))
-
-    @staticmethod
-    def _index(table: Table, name: str) -> int:
-        names = [column.name.lower() for column in table.columns]
-        if name.lower() not in names:
-            raise InputError(
-                f"the incremental keys name {name}, but the result lacks it.{suggestion(name, names)}"
+        Nothing can tell which rows before it were sent, so the operator must say.
+        """
+        if not isinstance(self.lowest, datetime):
+            return
+        start: Any = in_zone(parse_mark(self.settings.start), self.zone)
+        if self.lowest > datetime.fromtimestamp(now, UTC) and self.lowest > start:
+            raise HostTrouble(
+                f"the mark of {query}, {self.mark.value}, is ahead of the clock, {format_time(now)}, so it "
+                "would hide new rows. A stray value or a wrong clock has put it there. If this host's clock "
+                f"and the source's timezone are right, run `connector mark set {query} TIME` with the last "
+                "time up to which the platform has every row."
             )
-        return names.index(name.lower())
 
 
-def _in_any_zone(value: Any) -> str | None:
-    """A spelling that stays the same if the source's timezone is changed."""
-    if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(UTC)
-    return None if value is None else spell(value)
+class NewRows:
+    """Picks the rows of one result that were never sent. Consume `table`, then ask for receipts and mark.
+
+    Rows are looked at one by one only near those in the sent set, inside the last window, and for receipts.
+    """
+
+    def __init__(
+        self, increment: Increment, result: Table, sent: SentRows, now: float, may_have_parts: bool
+    ) -> None:
+        settings = increment.settings
+        self._increment = increment
+        self._sent = sent
+        self._may_have_parts = may_have_parts
+        columns = _columns_of(result, settings)
+        self._column = MarkColumn(settings, columns, increment.zone)
+        self._fingerprints = RowFingerprints(settings, columns, increment.zone)
+        self._window = open_window(settings, increment.lowest, datetime.fromtimestamp(now, UTC))
+        self._highest_text = increment.mark.value or settings.start
+        self._highest: Any = in_zone(parse_mark(self._highest_text), increment.zone)
+        self.table = Table(result.columns, self._new_batches(result))
+
+    def _new_batches(self, result: Table) -> Iterator[Batch]:
+        for batch in result.batches:
+            rows = self._column.read(batch).not_before(self._increment.lowest)
+            self._raise_mark(rows)
+            if self._may_have_been_sent(rows):
+                are_new = [self._is_plainly_new(row, value) for row, value in rows]
+                others = rows.only([not is_new for is_new in are_new])
+                self._window.follow(new=[], sent_before=others.known_values())
+                rows = rows.only(are_new)
+            if rows:
+                yield self._take(rows)
+        undecided = self._rows_decided_new()
+        while batch := list(islice(undecided, BATCH_ROWS)):
+            yield self._take(self._column.read(batch))
+
+    def _raise_mark(self, rows: ValuedRows) -> None:
+        highest = max(self._window.plausible(rows.known_values()), default=self._highest)
+        if highest > self._highest:
+            row = rows.rows[rows.values.index(highest)]
+            self._highest = highest
+            self._highest_text = spell(row[self._column.index])
+
+    def _may_have_been_sent(self, rows: ValuedRows) -> bool:
+        values = rows.known_values()
+        if len(values) < len(rows):
+            return True
+        if not values:
+            return False
+        margin = _ANY_OFFSET_SECONDS if isinstance(values[0], datetime) else 0
+        return self._sent.has_any_between(rank_of(min(values)) - margin, rank_of(max(values)) + margin)
+
+    def _is_plainly_new(self, row: Row, value: MarkValue | None) -> bool:
+        """False if it was sent, or if only the rest of the result can tell."""
+        entry = self._entry(row, value)
+        if self._sent.meet(entry):
+            return False
+        identities = [entry.identity, self._fingerprints.identity_in_other_form(row, value)]
+        if self._sent.has_first_format_entries:
+            identities += self._fingerprints.first_format_identities(row, value)
+        for identity in identities:
+            if identity and self._sent.has_unmet(identity):
+                self._sent.put_off(identity, row)
+                return False
+        return True
+
+    def _rows_decided_new(self) -> Iterator[Row]:
+        for row, is_new in self._sent.decide():
+            if is_new:
+                yield row
+            else:
+                self._sent.add(self._entries(self._column.read([row])))
+
+    def _take(self, rows: ValuedRows) -> Batch:
+        """Notes that these rows are being sent."""
+        values = rows.known_values()
+        self._window.follow(new=values, sent_before=[])
+        has_rows_without_value = len(values) < len(rows)
+        self._sent.keep_batch(rows.rows, highest=None if has_rows_without_value else max(values))
+        if not self._may_have_parts:
+            self._sent.drop_batches_below(self._window.start)
+        return rows.rows
+
+    def _entry(self, row: Row, value: MarkValue | None) -> SentRow:
+        return SentRow(self._fingerprints.identity(row), self._fingerprints.content(row), rank_of(value))
+
+    def _entries(self, rows: ValuedRows) -> list[SentRow]:
+        return [self._entry(row, value) for row, value in rows]
+
+    def with_receipts(self, parts: Sequence[ResultFile]) -> list[ResultFile]:
+        """Each receipt has all of its part's rows, since the mark stays where it is if a part is refused."""
+        assert self._may_have_parts
+        entries = (
+            entry for batch in self._sent.kept_batches() for entry in self._entries(self._column.read(batch))
+        )
+        return [
+            replace(part, receipt=self._sent.save_receipt(number, islice(entries, part.rows)))
+            for number, part in enumerate(parts)
+        ]
+
+    def save_mark(self) -> Mark | None:
+        """None if the mark that the attempt was given will do."""
+        start = self._window.start
+        has_moved = start != self._increment.lowest
+        if not self._sent.has_changed and not has_moved:
+            return None
+        for batch in self._sent.kept_batches(reaching=start):
+            self._sent.add(self._entries(self._column.read(batch).not_before(start)))
+        key = self._sent.save(
+            lowest_rank=min(map(rank_of, self._in_both_forms(start))),
+            since_was_typed=self._sent.since_was_typed() and not has_moved,
+        )
+        return Mark(value=self._highest_text, since=self._spelled_like_the_column(start), sent=key)
+
+    def _in_both_forms(self, value: MarkValue) -> list[MarkValue]:
+        """A time with an offset and without, since the set may hold either."""
+        if not isinstance(value, datetime):
+            return [value]
+        return [_shown_in(value, UTC), _shown_in(value, self._increment.zone)]
+
+    def _spelled_like_the_column(self, value: MarkValue) -> str:
+        if self._column.has_offsets is None and value == self._increment.lowest:
+            return self._increment.since_text
+        if isinstance(value, datetime) and not self._column.has_offsets:
+            return spell(_shown_in(value, self._increment.zone).replace(tzinfo=None))
+        return spell(value)
+
+
+def _columns_of(result: Table, settings: Incremental) -> Sequence[Column]:
+    """A REST reply with no rows names no columns, and lacks none."""
+    if result.columns or any(result.batches):
+        return result.columns
+    return [Column(name) for name in {name.lower() for name in (settings.column, *settings.key)}]
+
+
+def _shown_in(moment: datetime, zone: tzinfo) -> datetime:
+    with suppress(OverflowError):  # in the first or the last day of the calendar
+        return moment.astimezone(zone)
+    return moment.replace(tzinfo=zone)

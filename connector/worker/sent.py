@@ -1,66 +1,178 @@
-"""Remembers what a query has sent, on disk, since that can be more than fits in memory."""
+"""Remembers what a query has sent, on disk, since that can be more than fits in memory.
+
+A sent set is an SQLite file in the spool, which never changes once a mark names it. An attempt reads it as
+the schema `old`, works in a scratch database, and writes a successor as the schema `new`.
+
+The first format is one table, `sent (token, rank)`, of fingerprints. Successors carry its entries along.
+"""
 
 import hashlib
-import shutil
 import sqlite3
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from struct import Struct
+from typing import Any, Self
 
-from connector.results.spool import Spool, require_room
-from connector.sources.base import SourceError
+from connector.model.attempts import Attempt
+from connector.model.content import Content
+from connector.model.errors import ConnectorError
+from connector.model.failures import HostTrouble
+from connector.results.spool import Spool, SpoolWriter, require_room
 from connector.support.files import sync
 
+# Receipts go into the journal's own commit only if they are this small, since a result can have many.
+_INLINE_RECEIPT_BYTES = 1024
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
-def token(*parts: object) -> bytes:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()
+
+def _cannot_write(spool: Spool, cause: object) -> HostTrouble:
+    return HostTrouble(
+        f"the agent can't write in {spool.folder}: {cause}. If its disk is full, free some space. "
+        "The job then goes on by itself."
+    )
 
 
-class SentSet:
-    """Reads the set under `old_key` and writes its successor, which counts once the journal names it."""
+@contextmanager
+def writing_to(spool: Spool) -> Iterator[None]:
+    """Whatever the system refuses in this block is this host's trouble."""
+    try:
+        yield
+    except OSError as error:
+        raise _cannot_write(spool, error.strerror) from None
 
-    def __init__(self, spool: Spool, old_key: str | None, new_key: str) -> None:
-        self._spool, self._old_key, self._new_key = spool, old_key, new_key
-        self._old: sqlite3.Connection | None = None
-        self._new: sqlite3.Connection | None = None
-        if old_key:
-            if not spool.path(old_key).exists():
-                raise SourceError(
-                    f"{spool.path(old_key)}, the record of what this query has sent, is gone. "
-                    "Restore it, or start over with `connector mark set`."
-                )
-            self._old = sqlite3.connect(f"{spool.path(old_key).absolute().as_uri()}?immutable=1", uri=True)
 
-    def __contains__(self, item: bytes) -> bool:
-        return bool(self._old and self._old.execute("SELECT 1 FROM sent WHERE token = ?", (item,)).fetchall())
+class SentSet(ABC):
+    """What the sets of rows and of files share. Use one in a `with` block.
 
-    def _successor(self) -> sqlite3.Connection:
-        if self._new is None:
-            path = self._spool.path(self._new_key)
-            if self._old_key:
-                require_room(self._spool.folder, self._spool.path(self._old_key).stat().st_size)
-                shutil.copyfile(self._spool.path(self._old_key), path)
-            self._new = sqlite3.connect(path)
-            self._new.executescript(
-                """PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
-                   CREATE TABLE IF NOT EXISTS sent (token BLOB PRIMARY KEY, rank REAL) WITHOUT ROWID;
-                   CREATE INDEX IF NOT EXISTS sent_by_rank ON sent (rank);"""
-            )
-        return self._new
+    It raises only HostTrouble, so that a source never takes its errors for its own.
+    """
 
-    def add(self, items: Iterable[tuple[bytes, float | None]]) -> None:
-        self._successor().executemany("INSERT OR IGNORE INTO sent VALUES (?, ?)", items)
+    scratch_tables: Sequence[str]
+    receipt_entry: Struct  # a receipt is a run of these
 
-    def forget_below(self, rank: float) -> None:
-        self._successor().execute("DELETE FROM sent WHERE rank < ?", (rank,))
+    def __init__(self, spool: Spool, attempt: Attempt, way_on: str) -> None:
+        """`way_on` tells the operator what to do if the set is lost."""
+        self._spool = spool
+        self._attempt = attempt
+        self._way_on = way_on
+        self._scratch_key = f"{attempt.key}.scratch"
+        self._old_tables: set[str] = set()
 
-    def save(self) -> str | None:
-        """The successor's key, or None if nothing changed."""
-        if self._new is None:
-            return None
-        self._new.commit()
-        sync(self._spool.path(self._new_key))
-        sync(self._spool.folder)
-        return self._new_key
+    def __enter__(self) -> Self:
+        self._spool.remove([self._scratch_key])
+        try:
+            self._db = sqlite3.connect(self._uri(self._scratch_key), uri=True, isolation_level=None)
+        except sqlite3.Error as error:
+            raise _cannot_write(self._spool, error) from None
+        try:
+            self._open()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
 
-    def close(self) -> None:
-        for connection in filter(None, (self._old, self._new)):
-            connection.close()
+    def __exit__(self, *exception: object) -> None:
+        self._db.close()
+        self._spool.remove([self._scratch_key])
+
+    def _open(self) -> None:
+        self._sql("PRAGMA journal_mode = OFF")
+        self._sql("PRAGMA synchronous = OFF")
+        if self._attempt.mark.sent:
+            self._attach_old(self._attempt.mark.sent)
+        self._sql("BEGIN")
+        for statement in self.scratch_tables:
+            self._sql(statement)
+        self._load()
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Fills the scratch tables from the old set and the mark's receipts."""
+
+    def _attach_old(self, key: str) -> None:
+        try:
+            self._db.execute("ATTACH ? AS old", [f"{self._uri(key)}?mode=ro&immutable=1"])
+        except sqlite3.Error:
+            raise self._lost(key) from None
+        self._old_tables = {name for (name,) in self._sql("SELECT name FROM old.sqlite_master")}
+        if not self._old_tables:
+            raise self._lost(key)
+
+    def _uri(self, key: str) -> str:
+        return self._spool.path(key).absolute().as_uri()
+
+    def _lost(self, key: str | None) -> HostTrouble:
+        where = self._spool.path(key) if key else "a receipt"
+        return HostTrouble(
+            f"the record of what {self._attempt.query.name} has sent is gone or can't be read ({where}). "
+            f"{self._way_on}"
+        )
+
+    def _trouble(self, error: sqlite3.Error) -> HostTrouble:
+        if getattr(error, "sqlite_errorname", "").startswith(_DAMAGE):
+            return self._lost(self._attempt.mark.sent)
+        return _cannot_write(self._spool, error)
+
+    def _sql(self, statement: str, **values: object) -> list[Any]:
+        try:
+            return self._db.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._trouble(error) from None
+
+    def _stream(self, statement: str, **values: object) -> Iterator[Any]:
+        """For more rows than should be in memory at once."""
+        try:
+            cursor = self._db.execute(statement, values)
+            while row := cursor.fetchone():
+                yield row
+        except sqlite3.Error as error:
+            raise self._trouble(error) from None
+
+    def _insert(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            self._db.executemany(statement, rows)
+        except sqlite3.Error as error:
+            raise self._trouble(error) from None
+
+    def _received_entries(self) -> Iterator[tuple[Any, ...]]:
+        """The entries of the mark's receipts, oldest first."""
+        for receipt in self._attempt.mark.receipts:
+            digest = hashlib.sha256()
+            unread = b""
+            try:
+                for chunk in self._spool.chunks(receipt):
+                    digest.update(chunk)
+                    unread += chunk
+                    whole = len(unread) - len(unread) % self.receipt_entry.size
+                    yield from self.receipt_entry.iter_unpack(unread[:whole])
+                    unread = unread[whole:]
+            except ConnectorError:
+                raise self._lost(receipt.key) from None
+            if digest.digest() != receipt.digest:
+                raise self._lost(receipt.key)
+
+    def save_receipt(self, number: int, entries: Iterable[Sequence[object]]) -> Content:
+        """For the result's file of this number."""
+        key = f"{self._attempt.key}.receipt{number}"
+        with writing_to(self._spool), SpoolWriter(self._spool, key, _INLINE_RECEIPT_BYTES) as writer:
+            for entry in entries:
+                writer.write(self.receipt_entry.pack(*entry))
+            return writer.save()
+
+    def _save(self, statements: Iterable[str], **values: object) -> str:
+        """Has the statements fill the successor, and returns its key. It counts once a mark names it."""
+        key = f"{self._attempt.key}.sent"
+        self._spool.remove([key])
+        with writing_to(self._spool):
+            old_key = self._attempt.mark.sent
+            require_room(self._spool.folder, self._spool.path(old_key).stat().st_size if old_key else 0)
+            self._sql("COMMIT")
+            self._sql("ATTACH :uri AS new", uri=self._uri(key))
+            self._sql("PRAGMA new.journal_mode = OFF")
+            self._sql("PRAGMA new.synchronous = OFF")
+            for statement in statements:
+                self._sql(statement, **values)
+            sync(self._spool.path(key))
+            sync(self._spool.folder)
+        return key

@@ -1,4 +1,4 @@
-"""Incremental queries and folders: everything arrives once."""
+"""An incremental query's rows arrive once."""
 
 import json
 import re
@@ -48,7 +48,7 @@ def test_ties_and_late_commits_arrive_once(site, stub, request, engine):
     assert after_adding() == []
 
 
-def test_the_position_moves_only_on_acknowledgement_and_for_each_parameter_set(site, stub):
+def test_the_mark_moves_only_on_acknowledgement_and_for_each_parameter_set(site, stub):
     site.sqlite(
         "CREATE TABLE events (id, at); INSERT INTO events VALUES (1, 9007199254740993), (2, 9007199254740994)"
     )

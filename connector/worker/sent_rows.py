@@ -1,0 +1,191 @@
+"""The set of rows that an incremental query has sent, as far as its SQL can still give them."""
+
+import math
+import pickle
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
+from struct import Struct
+from typing import Any, NamedTuple
+
+from connector.model.attempts import Attempt
+from connector.model.increments import MarkValue
+from connector.results.spool import Spool, require_room
+from connector.results.table import Batch
+from connector.worker.mark_column import Row, is_local
+from connector.worker.sent import SentSet
+
+# For a row with no value in the column, which is remembered for as long as the SQL gives it.
+NO_RANK = math.inf
+
+
+class SentRow(NamedTuple):
+    """One row that was sent. Rows that are alike in every way each have an entry."""
+
+    identity: bytes
+    content: bytes
+    rank: float
+
+
+def rank_of(value: MarkValue | None) -> float:
+    """Sorts as the values do, though near ones may tie. It doesn't depend on the source's timezone."""
+    if isinstance(value, datetime) and is_local(value):
+        value = value.replace(tzinfo=UTC)
+    return _as_float(value)
+
+
+def _as_float(value: MarkValue | None) -> float:
+    if value is None:
+        return NO_RANK
+    return value.timestamp() if isinstance(value, datetime) else float(value)
+
+
+class SentRows(SentSet):
+    """Pairs a result's rows with the entries of rows that were sent. Each entry answers for one row.
+
+    Its scratch database also holds the rows that wait for the end of the result.
+    """
+
+    scratch_tables = (
+        # An entry from the first format has no content. `met` says that a row of this result is paired.
+        "CREATE TABLE entries (identity BLOB, content BLOB, rank REAL, met INTEGER DEFAULT 0)",
+        "CREATE INDEX entries_by_identity ON entries (identity, met)",
+        "CREATE INDEX entries_by_content ON entries (content, met)",
+        "CREATE INDEX entries_by_rank ON entries (rank)",
+        "CREATE TABLE undecided (identity BLOB, row BLOB)",
+        "CREATE INDEX undecided_by_identity ON undecided (identity)",
+        "CREATE TABLE batches (highest REAL, rows BLOB)",
+        "CREATE INDEX batches_by_highest ON batches (highest)",
+    )
+    receipt_entry = Struct("<16s16sd")
+
+    def __init__(self, spool: Spool, attempt: Attempt) -> None:
+        assert attempt.query.incremental
+        since = attempt.mark.since or attempt.query.incremental.start
+        way_on = (
+            f"Run `connector mark set {attempt.query.name} {shlex.quote(since)}`, followed by the job's "
+            "parameters if it has any. No row is lost, and those from there on go again."
+        )
+        super().__init__(spool, attempt, way_on)
+        self.has_first_format_entries = False
+        self.has_changed = bool(attempt.mark.receipts)  # the old set no longer says it all
+
+    def _load(self) -> None:
+        add = "INSERT INTO entries (identity, content, rank)"
+        if "sent" in self._old_tables:
+            self._sql(f"{add} SELECT token, NULL, rank FROM old.sent")
+        if "rows" in self._old_tables:
+            self._sql(f"{add} SELECT identity, content, rank FROM old.rows")
+        self._insert(f"{add} VALUES (?, ?, ?)", self._received_entries())
+        self.has_first_format_entries = bool(self._sql("SELECT 1 FROM entries WHERE content IS NULL LIMIT 1"))
+
+    def since_was_typed(self) -> bool:
+        """Whether the mark's `since` is still the operator's own, and no row has moved it."""
+        if "facts" in self._old_tables:
+            return bool(self._sql("SELECT since_was_typed FROM old.facts")[0][0])
+        return self._attempt.mark.sent is None
+
+    def has_any_between(self, lowest: float, highest: float) -> bool:
+        statement = "SELECT 1 FROM entries WHERE rank BETWEEN :lowest AND :highest LIMIT 1"
+        return bool(self._sql(statement, lowest=lowest, highest=highest))
+
+    def meet(self, row: SentRow) -> bool:
+        """Pairs the row with an entry of the same content, if one is left. Its key may have changed."""
+        found = self._sql(
+            "SELECT rowid, identity FROM entries WHERE content = :content AND met = 0 LIMIT 1",
+            content=row.content,
+        )
+        if not found:
+            return False
+        [(entry, identity)] = found
+        if identity != row.identity:
+            self.has_changed = True
+        self._sql(
+            "UPDATE entries SET met = 1, identity = :identity, rank = :rank WHERE rowid = :entry",
+            identity=row.identity,
+            rank=row.rank,
+            entry=entry,
+        )
+        return True
+
+    def has_unmet(self, identity: bytes) -> bool:
+        statement = "SELECT 1 FROM entries WHERE identity = :identity AND met = 0 LIMIT 1"
+        return bool(self._sql(statement, identity=identity))
+
+    def put_off(self, identity: bytes, row: Row) -> None:
+        """Keeps a row that has this identity in common with an entry, but not its content."""
+        self.has_changed = True
+        self._insert("INSERT INTO undecided VALUES (?, ?)", [(identity, _packed([row]))])
+
+    def decide(self) -> Iterator[tuple[Row, bool]]:
+        """Once the result has ended: each row that was put off, and whether it is new.
+
+        Rows that no entry is left for are new, and share their key with rows that were sent. Otherwise they
+        were sent, and have been edited since. Their entries are removed, so the caller must add them anew.
+        """
+        rows = self._stream("SELECT identity, row FROM undecided ORDER BY identity")
+        for identity, group in groupby(rows, key=itemgetter(0)):
+            are_new = self._replace_entries(identity)
+            for _, packed in group:
+                yield pickle.loads(packed)[0], are_new
+
+    def _replace_entries(self, identity: bytes) -> bool:
+        """Removes the entries that this identity's undecided rows take over. True if there were too few."""
+        unmet = "FROM entries WHERE identity = :identity AND met = 0"
+        [(rows,)] = self._sql("SELECT count(*) FROM undecided WHERE identity = :identity", identity=identity)
+        [(entries, with_content)] = self._sql(f"SELECT count(*), count(content) {unmet}", identity=identity)
+        self._sql(
+            f"DELETE FROM entries WHERE rowid IN (SELECT rowid {unmet} LIMIT :rows)",
+            identity=identity,
+            rows=rows,
+        )
+        # The first format has one entry for an identity, however many rows had it.
+        return bool(rows > entries and with_content == entries)
+
+    def add(self, rows: Iterable[SentRow]) -> None:
+        self._insert("INSERT INTO entries VALUES (?, ?, ?, 1)", rows)
+
+    def keep_batch(self, rows: Batch, highest: MarkValue | None) -> None:
+        """Keeps new rows as they are, since most will have left the window before the result ends.
+
+        With no `highest` value, the batch never leaves it.
+        """
+        self.has_changed = True
+        packed = _packed(rows)
+        require_room(self._spool.folder, len(packed))
+        self._insert("INSERT INTO batches VALUES (?, ?)", [(_as_float(highest), packed)])
+
+    def drop_batches_below(self, start: MarkValue) -> None:
+        self._sql("DELETE FROM batches WHERE highest < :start", start=_as_float(start))
+
+    def kept_batches(self, reaching: MarkValue | None = None) -> Iterator[Batch]:
+        """In the order in which they were kept: all of them, or those with a value at least this high."""
+        statement = "SELECT rows FROM batches NOT INDEXED WHERE highest >= :lowest ORDER BY rowid"
+        lowest = -math.inf if reaching is None else _as_float(reaching)
+        for (packed,) in self._stream(statement, lowest=lowest):
+            yield pickle.loads(packed)
+
+    def save(self, lowest_rank: float, since_was_typed: bool) -> str:
+        """Writes the successor, without the entries below `lowest_rank`, and returns its key."""
+        statements = [
+            """CREATE TABLE new.rows AS SELECT identity, content, rank FROM entries
+               WHERE rank >= :lowest_rank AND (met OR rank <> :no_rank)""",
+            "CREATE TABLE new.facts AS SELECT :since_was_typed AS since_was_typed",
+        ]
+        return self._save(
+            statements, lowest_rank=lowest_rank, no_rank=NO_RANK, since_was_typed=since_was_typed
+        )
+
+
+def _packed(rows: Sequence[Row]) -> bytes:
+    """Only the attempt that packs rows reads them back."""
+    try:
+        return pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
+    except TypeError:
+        return pickle.dumps([[_detached(value) for value in row] for row in rows], pickle.HIGHEST_PROTOCOL)
+
+
+def _detached(value: Any) -> Any:
+    return bytes(value) if isinstance(value, memoryview) else value

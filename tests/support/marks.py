@@ -1,0 +1,123 @@
+"""Runs a query that keeps a mark, again and again, with a model of what the journal does in between."""
+
+import json
+import sqlite3
+import zipfile
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from connector.config.load import load_items
+from connector.model.attempts import Attempt
+from connector.model.marks import Mark
+from connector.model.parameters import bind_text
+from connector.model.times import Clock, Instant
+from connector.results.spool import Spool
+from connector.sources.registry import open_source
+from connector.worker.extract import extract
+from tests.support.site import parse_csv
+
+# Marks and sent sets as the first release made them, with the rows that it had sent.
+FIRST_FORMAT = Path(__file__).parents[1] / "worker/fixtures/sent-sets-1.zip"
+
+
+class SetClock(Clock):
+    def __init__(self):
+        self.moment = datetime(2026, 12, 1, tzinfo=UTC)
+
+    def now(self):
+        return self.moment.timestamp()
+
+
+class MarkedQuery:
+    """The query `q` on the source `db`."""
+
+    def __init__(self, desk):
+        self.desk = desk
+        self.spool = Spool(desk.folder / "spool")
+        self.spool.folder.mkdir()
+        self.clock = SetClock()
+        self.mark = Mark()
+        self._attempts = 0
+        self._items = None
+
+    def configure(self, sql=None, **keys):
+        self.desk.query("q", sql, **keys)
+        self._items = None
+
+    def configure_source(self, **keys):
+        self.desk.source("db", **keys)
+        self._items = None
+
+    def start_from_first_format(self, case):
+        with zipfile.ZipFile(FIRST_FORMAT) as archive:
+            saved = json.loads(archive.read("marks.json"))[case]
+            self.mark = Mark(*saved["mark"])
+            archive.extract(self.mark.sent, self.spool.folder)
+        return saved
+
+    def attempt(self, parameters="", report=lambda rows, size: None):
+        """A result that nothing has been done with yet."""
+        zone = ZoneInfo("UTC")
+        self._items = self._items or load_items(self.desk.folder, zone)
+        assert not self._items.problems.get("query q")
+        query, settings = self._items.query("q"), self._items.source("db")
+        self._attempts += 1
+        attempt = Attempt(
+            key=f"{self._attempts:032x}",
+            query=query,
+            source=settings,
+            values=bind_text(query.parameters, parameters, zone),
+            job_id="1",
+            due=Instant.at(0),
+            mark=self.mark,
+        )
+        with closing(open_source(settings)) as source:
+            source.connect()
+            return extract(source, attempt, self.spool, report, self.clock)
+
+    def deliver(self, result, only=None):
+        """The bytes of the files that the platform takes: all, or `only` those with these indexes."""
+        files = list(result.files) if only is None else [result.files[index] for index in only]
+        taken = [b"".join(self.spool.chunks(file.content)) for file in files]
+        if len(files) < len(result.files):
+            self.mark = replace(self.mark, receipts=(*self.mark.receipts, *[file.receipt for file in files]))
+        elif result.mark:
+            self.mark = result.mark
+        else:
+            assert not self.mark.receipts
+        self.spool.remove_all_but({self.mark.sent, *[receipt.key for receipt in self.mark.receipts]})
+        return taken
+
+
+class Events(MarkedQuery):
+    """An increment over the SQLite table `events`, whose `at` is in Berlin's time unless it has an offset."""
+
+    def __init__(self, desk):
+        super().__init__(desk)
+        self.execute("CREATE TABLE events (id, at, note)")
+        self.configure_source(timezone="Europe/Berlin")
+        self.configure(
+            "SELECT * FROM events WHERE at >= :since",
+            incremental__column="at",
+            incremental__key="id",
+            incremental__start="2026-01-01",
+        )
+
+    def execute(self, sql, rows=((),)):
+        with closing(sqlite3.connect(self.desk.folder / "data.db")) as database, database:
+            database.execute("PRAGMA synchronous = OFF")
+            database.executemany(sql, rows)
+
+    def add(self, *rows):
+        self.execute("INSERT INTO events VALUES (?, ?, ?)", [(*row, None)[:3] for row in rows])
+
+    def rows(self, result, only=None):
+        return [row for data in self.deliver(result, only) for row in parse_csv(data)[1:]]
+
+    def ids_after(self, *rows):
+        """Adds the rows, and gives the ids that the next job delivers."""
+        self.add(*rows)
+        return sorted(int(row[0]) for row in self.rows(self.attempt()))

@@ -1,0 +1,236 @@
+"""An increment sends every row once."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from connector.model.errors import InputError
+from connector.model.failures import HostTrouble
+from connector.model.marks import Mark
+from connector.worker.fingerprints import RowFingerprints
+from tests.support.marks import Events
+
+NOON = "2026-03-04 12:00:00"
+
+
+@pytest.fixture
+def events(desk):
+    return Events(desk)
+
+
+def every_minute(count, start=datetime(2026, 3, 4), first_id=0):
+    return [(first_id + n, str(start + timedelta(minutes=n))) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "late"),
+    [
+        ("2026-01-01", NOON, "2026-03-04 11:00:00"),
+        ("2026-01-01", "2026-03-04T12:00:00.123456789Z", "2026-03-04T06:00:01-05:00"),
+        ("2026-01-01", "2026-03-04", "2026-03-03"),
+        ("2026-01-01", "2026-03-29 03:00:01", "2026-03-29 01:59:58"),
+        ("4500", 5500, 4500),
+        ("0", 2**53 + 1001, 2**53 + 1),
+        ("0", 1000.5, 0.5),
+    ],
+)
+def test_a_late_commit_arrives_under_the_default_look_back(events, start, first, late):
+    events.configure(incremental__start=start)
+    assert events.ids_after((1, first)) == [1]
+    assert events.ids_after((2, late), (3, first)) == [2, 3]
+    assert events.ids_after() == []
+
+
+@pytest.mark.parametrize("look_back", ["0s", "15m", "1h"])
+def test_local_times_in_the_repeated_hour_all_arrive(events, look_back):
+    events.configure(incremental__look_back=look_back)
+    times = ["01:59", "02:15", "02:59", "02:00", "02:15", "02:59", "03:00", "04:30"]
+    for number, time in enumerate(times):
+        events.add((1, f"2026-10-25 {time}", number))
+        assert [row[2] for row in events.rows(events.attempt())] == [str(number)]
+
+
+@pytest.mark.parametrize(
+    "stray", ["2206-03-04 12:00:00", "9999-12-31T23:59:59-05:00", "infinity", "20260-03-04 12:00:00Z"]
+)
+def test_a_row_from_the_future_goes_once_and_hides_nothing(events, stray):
+    events.configure("SELECT * FROM events WHERE at >= :since OR id = 2")
+    assert events.ids_after((1, NOON), (2, stray)) == [1, 2]
+    assert events.mark.value == NOON
+    assert events.ids_after((3, "2026-03-04 12:01:00")) == [3]
+    assert events.ids_after((4, "2026-03-09 12:00:00")) == [4]
+    assert events.ids_after() == []
+
+
+def test_a_stray_whose_time_comes_hides_no_row_that_lags_the_clock(events):
+    events.clock.moment = datetime(2026, 3, 6, tzinfo=UTC)
+    assert events.ids_after((1, NOON), (2, "2026-03-07 12:00:00")) == [1, 2]
+    events.clock.moment = datetime(2026, 3, 8, tzinfo=UTC)
+    assert events.ids_after() == []
+    assert events.ids_after((3, "2026-03-05 12:00:00")) == [3]
+
+
+def test_the_window_follows_a_source_whose_clock_is_always_ahead(events):
+    for day in (4, 5, 6):
+        events.clock.moment = datetime(2026, 3, day, tzinfo=UTC)
+        rows = every_minute(300, datetime(2026, 3, day, 3), first_id=day * 1000)
+        assert len(events.ids_after(*rows)) == 300
+    assert events.mark.since.startswith("2026-03-05")
+
+
+@pytest.mark.parametrize("stray", [2**63 - 1, 9_999_999, 1e300, float("inf")])
+def test_a_huge_stray_number_goes_once_and_hides_nothing(events, stray):
+    events.configure(incremental__start=0)
+    assert len(events.ids_after((0, stray), *[(n, 5_000_000 + n) for n in range(1, 300)])) == 300
+    assert events.mark.since == str(5_000_299 - 1000)
+    assert events.ids_after((300, 5_000_300)) == [300]
+    assert events.ids_after() == []
+
+
+def test_the_window_follows_numbers_that_go_on_after_a_leap(events):
+    events.configure(incremental__start=0)
+    events.ids_after((0, 1))
+    assert len(events.ids_after(*[(n, 10**9 + n) for n in range(1, 151)])) == 150
+    assert events.mark.since == str(10**9 + 150 - 1000)
+
+
+def test_a_mark_that_a_wrong_clock_let_through_holds_the_job(events):
+    events.ids_after((1, "2026-03-24 12:00:00"))
+    events.clock.moment = datetime(2026, 3, 4, 12, tzinfo=UTC)
+    with pytest.raises(HostTrouble, match=r"ahead of the clock.*connector mark set q TIME"):
+        events.attempt()
+    events.mark = Mark("2026-03-04", "2026-03-04")
+    assert events.ids_after((2, NOON)) == [1, 2]
+
+
+def test_a_mark_that_the_operator_set_in_the_future_stands(events):
+    events.mark = Mark("2030-01-01", "2030-01-01")
+    assert events.ids_after((1, NOON), (2, "2031-01-01 00:00:00")) == [2]
+    assert events.ids_after((3, "2030-06-01 00:00:00")) == [3]
+
+
+@pytest.mark.parametrize(
+    ("columns", "key"),
+    [("a.id, a.at, b.at", "column"), ("a.id, a.at, b.at AS AT", "column"), ("a.id, b.id, a.at", "key")],
+)
+def test_two_columns_of_one_name_are_refused(events, columns, key):
+    events.configure(f"SELECT {columns} FROM events a JOIN events b USING (note) WHERE a.at >= :since")
+    with pytest.raises(InputError, match=rf"incremental.{key} names .* 2 columns .* with AS"):
+        events.attempt()
+
+
+@pytest.mark.parametrize("nothing", [None, "", "0000-00-00 00:00:00"])
+def test_a_row_with_no_value_goes_once_if_the_sql_gives_it(events, nothing):
+    events.configure("SELECT * FROM events WHERE at >= :since OR id = 1")
+    assert events.ids_after((1, nothing)) == [1]
+    assert events.ids_after((2, NOON)) == [2]
+    assert events.ids_after((3, "2026-06-01 00:00:00")) == [3]
+    events.execute("UPDATE events SET at = '2026-06-01 00:01:00' WHERE id = 1")
+    assert events.ids_after() == [1]
+
+
+@pytest.mark.parametrize("order", ["note", "note DESC"])
+def test_rows_that_share_a_key_and_a_value_each_go_once(events, order):
+    events.configure(f"SELECT * FROM events WHERE at >= :since ORDER BY {order}")
+    for notes in (["b", "b"], ["a"], ["b", "c"], []):
+        events.add(*[(1, NOON, note) for note in notes])
+        assert sorted(row[2] for row in events.rows(events.attempt())) == notes
+
+
+def test_a_row_does_not_go_again_because_its_other_columns_change(events):
+    events.configure("SELECT *, random() AS fetched FROM events WHERE at >= :since")
+    assert events.ids_after((1, NOON), (1, NOON), (2, NOON)) == [1, 1, 2]
+    assert events.ids_after((3, NOON)) == [3]
+    events.configure("SELECT id, at FROM events WHERE at >= :since")
+    assert events.ids_after() == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"incremental__key": "note"},
+        {"incremental__key": "note, ID, at"},
+        {"incremental__column": "AT"},
+        {"incremental__look_back": "30d"},
+        {"incremental__look_back": "0s"},
+        {"incremental__start": "2020-01-01"},
+        {"incremental__start": "2026-06-01"},
+    ],
+)
+def test_a_changed_definition_neither_repeats_nor_hides_a_row(events, change):
+    events.ids_after((1, "2026-03-01 12:00:00", 2), (2, "2026-03-04 11:30:00", 3), (3, NOON, 4))
+    events.configure(**change)
+    assert events.ids_after((4, NOON, 3)) == [4]
+    assert events.ids_after() == []
+
+
+def test_a_start_of_another_kind_holds_the_job(events):
+    events.ids_after((1, NOON))
+    events.configure(incremental__start=0)
+    with pytest.raises(HostTrouble, match="connector mark set"):
+        events.attempt()
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Pacific/Kiritimati", "America/Los_Angeles"])
+@pytest.mark.parametrize("offset", ["", "+01:00"])
+def test_a_changed_timezone_neither_repeats_nor_hides_a_row(events, zone, offset):
+    events.configure("SELECT *, random() AS fetched FROM events WHERE at >= :since")
+    events.ids_after(
+        (1, f"2026-03-04 10:30:00{offset}"), (2, f"2026-03-04 11:30:00{offset}"), (3, NOON + offset)
+    )
+    events.configure_source(timezone=zone)
+    assert events.ids_after((4, f"2026-03-04 11:15:00{offset}")) == [4]
+    assert events.ids_after() == []
+
+
+@pytest.mark.parametrize(
+    ("start", "before", "after"),
+    [
+        ("2026-01-01", NOON, "2026-03-04T12:00:00.000"),
+        ("2026-01-01", NOON, "2026-03-04 12:00:00+01:00"),
+        ("2026-01-01", "2026-03-04T11:00:00Z", NOON),
+        ("2026-01-01", "2026-03-04", "2026-03-04 00:00:00"),
+        ("0", 500, 500.0),
+    ],
+)
+def test_a_column_that_is_spelled_anew_repeats_no_row(events, start, before, after):
+    events.configure(incremental__start=start, incremental__key="id, at")
+    events.ids_after((1, before))
+    events.execute("UPDATE events SET at = ?, id = '1.00'", [[after]])
+    assert events.ids_after((2, after)) == [2]
+    assert events.ids_after() == []
+
+
+def test_a_column_of_the_wrong_kind_fails_with_the_cause(events):
+    events.configure(incremental__start=0)
+    with pytest.raises(InputError, match="Both must be numbers, or times"):
+        events.ids_after((1, 5), (2, NOON))
+
+
+@pytest.mark.parametrize("case", ["local", "offsets", "dates", "numbers"])
+def test_a_mark_of_the_first_format_carries_over(events, case):
+    saved = events.start_from_first_format(case)
+    events.configure(incremental__start=saved["start"])
+    newest = saved["rows"][-1][1]
+    assert events.ids_after(*saved["rows"], (8, newest)) == [8]
+    assert events.ids_after((9, newest), (2, newest, "a twin")) == [2, 9]
+    assert events.ids_after() == []
+
+
+def test_a_poisoned_mark_of_the_first_format_holds_the_job(events):
+    events.add(*events.start_from_first_format("poisoned")["rows"])
+    with pytest.raises(HostTrouble, match="the mark of q, 2206-03-04 12:00:00, is ahead of the clock"):
+        events.attempt()
+
+
+@pytest.mark.parametrize("order", ["at", "at DESC"])
+def test_only_rows_in_the_window_are_looked_at_one_by_one(events, monkeypatch, order):
+    looked_at = []
+    content = RowFingerprints.content
+    monkeypatch.setattr(
+        RowFingerprints, "content", lambda self, row: looked_at.append(row) or content(self, row)
+    )
+    events.configure(f"SELECT * FROM events WHERE at >= :since ORDER BY {order}")
+    assert len(events.ids_after(*every_minute(5000))) == 5000
+    assert len(looked_at) == 61
+    assert events.attempt().mark is None
