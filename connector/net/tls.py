@@ -1,84 +1,38 @@
 """TLS contexts, and following certificate files as they are replaced."""
 
+import math
 import os
 import secrets
 import ssl
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
 from connector.model.errors import ConfigError, ConnectorError
-from connector.model.times import format_time
+from connector.net.certificates import RENEW, Certificate, certificates_as_pem, key_as_pem
+from connector.net.tls_files import TlsFiles, read_authorities, read_key_and_chain
 from connector.support.health import Health
 from connector.support.logs import log
-from connector.support.secrets import Secret, redact
+from connector.support.secrets import redact
 
-WARN_DAYS = 30
-_LOOK_EVERY = 1.0
-_RETRY_EVERY = 30.0
+__all__ = ["Certificate", "Identity", "TlsFiles", "TlsMaterial", "load_material"]
 
-
-@dataclass(frozen=True)
-class TlsFiles:
-    certificate: Path | None = None
-    key: Path | None = None
-    password: Secret | None = None
-    authority: Path | None = None
-
-    def stamp(self) -> list[object]:
-        """Changes when any of the files does."""
-        stamps: list[object] = []
-        for path in filter(None, (self.certificate, self.key, self.authority)):
-            try:
-                status = path.stat()
-                stamps.append((status.st_ino, status.st_size, status.st_ctime_ns))
-            except OSError as error:
-                stamps.append(error.errno)
-        return stamps
-
-
-@dataclass(frozen=True)
-class Certificate:
-    subject: str
-    issuer: str
-    fingerprint: str
-    not_before: float
-    not_after: float
-    chain: str
-
-    def days_left(self, now: float) -> float:
-        return (self.not_after - now) / 86400
-
-    def invalid_because(self, now: float) -> str | None:
-        if now < self.not_before:
-            return (
-                f"The client certificate isn't valid until {format_time(self.not_before)}. Check the clock."
-            )
-        if now > self.not_after:
-            return f"The client certificate expired on {format_time(self.not_after)}. {RENEW}"
-        return None
-
-    def expiry_warning(self, now: float) -> str | None:
-        if 0 <= (days := self.days_left(now)) <= WARN_DAYS:
-            when = f"in {days:.0f} days, on {format_time(self.not_after)}"
-            return f"The client certificate expires {when}. {RENEW}"
-        return self.invalid_because(now)
-
-
-RENEW = "Make a new one with `connector cert request`, and register it with the platform."
+_LOOK_EVERY_SECONDS = 1.0
+_RETRY_EVERY_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
 class TlsMaterial:
-    """The contents of `TlsFiles`. The key is encrypted under a password made for this one use."""
+    """The contents of `TlsFiles`. With no authorities, the system's are trusted."""
 
     certificate: Certificate | None
-    key: bytes = field(repr=False)
-    password: bytes = field(repr=False)
+    key: PrivateKeyTypes | None = field(repr=False)
     authorities: str | None
 
     def context(self) -> ssl.SSLContext:
@@ -90,77 +44,84 @@ class TlsMaterial:
             context.load_verify_locations(cadata=self.authorities)
         else:
             context.load_default_certs()
-        if self.certificate:
-            with _file_in_memory() as file:
-                file.write(self.certificate.chain.encode() + self.key)
-                file.flush()
-                try:
-                    context.load_cert_chain(_path_of(file), password=self.password)
-                except ssl.SSLError as error:
-                    raise ConfigError(
-                        f"client_certificate: TLS can't use it ({error.reason}). {RENEW}"
-                    ) from None
+        if self.certificate and self.key:
+            _present(context, self.certificate, self.key)
         return context
 
 
-def _file_in_memory() -> IO[bytes]:
-    if hasattr(os, "memfd_create"):
-        return os.fdopen(os.memfd_create("identity"), "wb")
-    return tempfile.NamedTemporaryFile()
-
-
-def _path_of(file: IO[bytes]) -> str:
-    return f"/proc/self/fd/{file.name}" if isinstance(file.name, int) else file.name
-
-
 def load_material(files: TlsFiles) -> TlsMaterial:
-    if not (files.certificate or files.authority):
-        return TlsMaterial(None, b"", b"", None)
-    from connector.net.certificates import read_authorities, read_identity
-
-    password = secrets.token_hex(16).encode()
+    certificate = key = authorities = None
     try:
-        certificate, key = read_identity(files, password) if files.certificate else (None, b"")
-        authorities = read_authorities(files.authority) if files.authority else None
-        return TlsMaterial(certificate, key, password, authorities)
+        if files.certificate:
+            key, chain = read_key_and_chain(files.certificate, files.key, files.password)
+            certificate = Certificate.of(chain)
+        if files.authority:
+            authorities = certificates_as_pem(read_authorities(files.authority))
     except ConnectorError as error:
         raise ConfigError(redact(str(error))) from None
+    return TlsMaterial(certificate, key, authorities)
+
+
+def _present(context: ssl.SSLContext, certificate: Certificate, key: PrivateKeyTypes) -> None:
+    # ssl reads a key only from a file, so the key passes through one, under a password used just once.
+    password = secrets.token_hex(16).encode()
+    with _scratch_file() as path:
+        path.write_bytes(certificate.chain.encode() + key_as_pem(key, password))
+        try:
+            context.load_cert_chain(path, password=password)
+        except ssl.SSLError as error:
+            raise ConfigError(f"client_certificate: TLS can't use it ({error.reason}). {RENEW}") from None
+
+
+@contextmanager
+def _scratch_file() -> Iterator[Path]:
+    """In memory, so that it works with a full disk. Some builds of Python lack the call for that."""
+    if hasattr(os, "memfd_create"):
+        with os.fdopen(os.memfd_create("identity")) as in_memory:
+            yield Path(f"/proc/self/fd/{in_memory.fileno()}")
+    else:
+        with tempfile.NamedTemporaryFile() as on_disk:
+            yield Path(on_disk.name)
 
 
 class Identity:
     """The TLS context for the newest usable files. A half-replaced pair leaves the old one in use."""
 
-    def __init__(
-        self, files: TlsFiles, health: Health, load: Callable[[TlsFiles], TlsMaterial] = load_material
-    ) -> None:
-        self._files, self._health, self._load = files, health, load
+    def __init__(self, files: TlsFiles, health: Health) -> None:
+        self._files = files
+        self._health = health
         self._lock = threading.Lock()
         self._stamp = files.stamp()
         self._look_at = 0.0
-        self._retry_at = float("inf")
-        material = load(files)
-        self.certificate, self._context = material.certificate, material.context()
+        self._retry_at = math.inf
+        material = load_material(files)
+        self._context = material.context()
+        self.certificate = material.certificate
 
     def context(self) -> ssl.SSLContext:
         with self._lock:
-            if (now := time.monotonic()) >= self._look_at:
-                self._look_at = now + _LOOK_EVERY
-                if (stamp := self._files.stamp()) != self._stamp or now >= self._retry_at:
+            now = time.monotonic()
+            if now >= self._look_at:
+                self._look_at = now + _LOOK_EVERY_SECONDS
+                stamp = self._files.stamp()
+                if stamp != self._stamp or now >= self._retry_at:
                     self._stamp = stamp
                     self._replace()
             return self._context
 
     def _replace(self) -> None:
         try:
-            material = self._load(self._files)
+            material = load_material(self._files)
             if material.certificate and (reason := material.certificate.invalid_because(time.time())):
                 raise ConfigError(reason)
-            self.certificate, self._context = material.certificate, material.context()
+            self._context = material.context()
         except ConnectorError as error:
-            self._retry_at = time.monotonic() + _RETRY_EVERY
+            # The files may be sound and their password not yet replaced, which no stamp would show.
+            self._retry_at = time.monotonic() + _RETRY_EVERY_SECONDS
             self._health.failed("certificate", f"The changed files are not in use yet. {error}")
             return
-        self._retry_at = float("inf")
+        self.certificate = material.certificate
+        self._retry_at = math.inf
         self._health.succeeded("certificate")
         if self.certificate:
             log.info("Now using the certificate with SHA-256 fingerprint %s.", self.certificate.fingerprint)
