@@ -4,15 +4,17 @@ import http.client
 import io
 import socket
 import ssl
+from contextlib import suppress
 from typing import Any
 
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from connector.net.deadline import time_left
-from connector.net.delivery import current_delivery, has_hung_up
+from connector.net.delivery import Patience, current_delivery, has_hung_up
 
 _PIECE_BYTES = 256 * 1024
 _SMALL_REQUEST_BYTES = 64 * 1024
+_LAST_LOOK_SECONDS = 0.01
 
 
 def _shorten_timeout(sock: socket.socket) -> None:
@@ -27,15 +29,30 @@ class _Reader(io.RawIOBase):
 
     def __init__(self, sock: socket.socket, raw: Any) -> None:
         self._sock = sock
-        self._raw = raw
+        self._raw = raw  # keeps the socket open for as long as the reply is being read
+        self.patience: Patience | None = None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         _shorten_timeout(self._sock)
-        count: int = self._raw.readinto(buffer)
-        return count
+        patience, self.patience = self.patience, None
+        if patience and patience.seconds < time_left():
+            with suppress(TimeoutError):
+                return self._read_within(patience.seconds, buffer)
+            if not patience.is_alive():
+                return self._read_within(_LAST_LOOK_SECONDS, buffer)  # it may have come while we asked
+            _shorten_timeout(self._sock)
+        return self._sock.recv_into(buffer)
+
+    def _read_within(self, seconds: float, buffer: Any) -> int:
+        usual = self._sock.gettimeout()
+        self._sock.settimeout(seconds)
+        try:
+            return self._sock.recv_into(buffer)
+        finally:
+            self._sock.settimeout(usual)
 
     def close(self) -> None:
         self._raw.close()
@@ -47,9 +64,11 @@ class _Response(http.client.HTTPResponse):
 
     def __init__(self, sock: socket.socket, *arguments: Any, **keywords: Any) -> None:
         super().__init__(sock, *arguments, **keywords)
-        self.fp = io.BufferedReader(_Reader(sock, self.fp.detach()))
+        self._reader = _Reader(sock, self.fp.detach())
+        self.fp = io.BufferedReader(self._reader)
 
     def begin(self) -> None:
+        self._reader.patience = current_delivery().patience
         # http.client passes over 100 alone, and would take 102 or 103 for the answer.
         super().begin()
         while 102 <= self.status < 200:

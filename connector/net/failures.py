@@ -53,15 +53,20 @@ def http_date(text: str) -> float | None:
 
 
 def retry_after(headers: Mapping[str, str]) -> float:
+    """The seconds that a reply asks us to wait, or 0."""
     text = headers.get("Retry-After", "").strip()
-    if text.isdecimal():
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
         return min(float(text), _LONGEST_RETRY_AFTER)
+    until = http_date(text)
+    if until is None:
+        return 0.0
     # Counted on the server's own clock where it shows one, since ours may differ.
-    seconds = (http_date(text) or 0) - (http_date(headers.get("Date", "")) or time.time())
-    return min(max(seconds, 0), _LONGEST_RETRY_AFTER)
+    now = http_date(headers.get("Date", "")) or time.time()
+    return min(max(until - now, 0.0), _LONGEST_RETRY_AFTER)
 
 
 def _causes(error: BaseException) -> list[BaseException]:
+    """The error and all that it wraps, outermost first. Each library wraps in a way of its own."""
     causes = [error]
     for cause in causes:
         inner = (cause.__cause__, getattr(cause, "reason", None), *cause.args)
@@ -70,6 +75,7 @@ def _causes(error: BaseException) -> list[BaseException]:
 
 
 def explain(error: BaseException, host: str, has_certificate: bool) -> HttpFailure:
+    """`has_certificate` says that we showed one, which may be why a server hangs up."""
     causes = _causes(error)
     detail = getattr(causes[-1], "strerror", None) or str(causes[-1])
 
@@ -84,10 +90,11 @@ def explain(error: BaseException, host: str, has_certificate: bool) -> HttpFailu
             Stage.TLS,
         )
     if find(urllib3_errors.ProxyError) and not find(ssl.SSLError, ConnectionResetError):
+        # http.client gives the proxy's status only inside its message.
         refused = re.search(r"failed: (401|403|407)", detail)
         keys = "proxy_username and proxy_password" if refused else "proxy_url"
         message = f"The proxy didn't connect us to {host}: {detail}. Check {keys}."
-        return HttpFailure(message, Stage.PROXY, int(refused[1]) if refused else None)
+        return HttpFailure(message, Stage.PROXY, status=int(refused[1]) if refused else None)
     if find(socket.gaierror):
         return HttpFailure(
             f"The name in {host} can't be looked up: {detail}. Check the URL and this host's DNS, "

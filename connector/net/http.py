@@ -1,42 +1,49 @@
 """HTTP through requests, with our own trust, deadlines and limits."""
 
 import base64
+import gzip
 import http.client
-import re
 import ssl
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
-from dataclasses import dataclass
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from requests import PreparedRequest
+from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
 from requests.structures import CaseInsensitiveDict
 from urllib3.exceptions import HTTPError
 
 from connector import __version__
-from connector.model.errors import InputError, one_line
+from connector.model.errors import InputError
 from connector.net.connections import PlainConnection, TlsConnection
 from connector.net.deadline import deadline
-from connector.net.delivery import Delivery, following
-from connector.net.failures import HttpFailure, Stage, explain, retry_after
+from connector.net.delivery import Delivery, Patience, following
+from connector.net.failures import HttpFailure, Stage, explain
+from connector.net.replies import PAGE_LIMIT, Reply, Stream
 from connector.net.urls import resolve
-from connector.support.secrets import Secret, redact, remember, reveal
+from connector.support.secrets import Secret, remember, reveal
 
-PAGE_LIMIT = 64 * 1024 * 1024
-_CONNECT_SECONDS = 30.0
+__all__ = ["PAGE_LIMIT", "HttpClient", "HttpRequest", "Proxy", "Reply", "basic_authorization"]
+
 _REDIRECT_LIMIT = 5
+_CHUNK_BYTES = 256 * 1024
+# The last two come from a compressed body that is cut off or damaged.
+_NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException, EOFError, zlib.error)
 
 
 def basic_authorization(username: str, password: str) -> str:
-    token = base64.b64encode(f"{username}:{password}".encode()).decode()
-    remember(token)
-    return f"Basic {token}"
+    credentials = base64.b64encode(f"{username}:{password}".encode()).decode()
+    remember(credentials)
+    return f"Basic {credentials}"
 
 
 @dataclass(frozen=True)
 class Proxy:
+    """An HTTP proxy, and our login to it."""
+
     url: str
     username: str | None = None
     password: Secret | None = None
@@ -48,41 +55,21 @@ class Proxy:
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpRequest:
+    """What to send. A body that isn't `bytes` needs its Content-Length among the headers."""
+
+    method: str
     url: str
-    status: int
-    headers: Mapping[str, str]
-    body: bytearray
-    sent_whole: bool = False  # all of the request was written to the connection
-
-    @property
-    def ok(self) -> bool:
-        return 200 <= self.status < 300
-
-    @property
-    def is_html(self) -> bool:
-        """By its body first: some servers label even an empty reply or a bare OK as text/html."""
-        start = self.body[:512].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-        labelled = "html" in self.headers.get("Content-Type", "").lower()
-        return start.startswith((b"<!doctype html", b"<html")) or (labelled and b"<" in start)
-
-    def failure(self, hint: str = "") -> HttpFailure:
-        text = redact(self.body[:8192].decode(errors="replace"))
-        said = re.search(r'"(?:message|value)"\s*:\s*"((?:[^"\\]|\\.)+)"|<title>([^<]+)', text)
-        words = one_line(said[1] or said[2] if said else re.sub(r"<[^>]*>", " ", text), 200).rstrip(".")
-        message = (
-            f"{urlsplit(self.url).netloc} answered HTTP {self.status}{f' ({words})' if words else ''}. {hint}"
-        )
-        return HttpFailure(
-            message.strip(), Stage.REPLY, self.status, retry_after(self.headers), sent_whole=self.sent_whole
-        )
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: bytes | Iterable[bytes] | None = field(default=None, repr=False)
 
 
 class _Adapter(HTTPAdapter):
     """Uses our context alone. By default requests would add certifi's roots to a pinned authority."""
 
     def __init__(self, context: ssl.SSLContext, proxy: Proxy | None) -> None:
-        self.context, self._proxy = context, proxy
+        self.context = context
+        self._proxy = proxy
         super().__init__(pool_maxsize=8)
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
@@ -90,6 +77,7 @@ class _Adapter(HTTPAdapter):
         return host, {"ssl_context": self.context, "cert_reqs": "CERT_REQUIRED"}
 
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        # requests calls this with each pool before it is used, so it is also the place to set its class.
         conn.ConnectionCls = TlsConnection if conn.scheme == "https" else PlainConnection
 
     def proxy_headers(self, proxy: str) -> dict[str, str]:
@@ -100,9 +88,16 @@ class HttpClient:
     """Safe to share between threads. With no Session, the environment and .netrc have no say."""
 
     def __init__(
-        self, context: Callable[[], ssl.SSLContext], proxy: Proxy | None = None, has_certificate: bool = False
+        self,
+        context: Callable[[], ssl.SSLContext],
+        proxy: Proxy | None = None,
+        has_certificate: bool = False,
+        connect_seconds: float = 30.0,
     ) -> None:
-        self._context, self._proxy, self._has_certificate = context, proxy, has_certificate
+        self._context = context
+        self._proxy = proxy
+        self._has_certificate = has_certificate
+        self._connect_seconds = connect_seconds
         self._adapter = _Adapter(context(), proxy)
 
     def close(self) -> None:
@@ -110,18 +105,15 @@ class HttpClient:
 
     def get(self, url: str, headers: Mapping[str, str], seconds: float) -> Reply:
         """Follows redirects within the origin. All of it must end within `seconds`."""
-        with deadline(seconds):
-            for _ in range(_REDIRECT_LIMIT):
-                reply = self._send(
-                    "GET", url, {"Accept-Encoding": "gzip", **headers}, None, seconds, Delivery()
-                )
-                if reply.status not in (301, 302, 303, 307, 308) or "Location" not in reply.headers:
-                    return reply
-                try:
-                    url = resolve(url, reply.headers["Location"])
-                except InputError as error:
-                    raise reply.failure(f"That is a redirect, but {error}") from None
-        raise reply.failure("It redirects again and again. Check the URL.")
+        with self.open(HttpRequest("GET", url, headers), seconds) as stream:
+            reply = stream.read()
+        if location := redirect_target(reply):
+            try:
+                resolve(reply.url, location)
+            except InputError as error:
+                raise reply.failure(f"That is a redirect, but {error}") from None
+            raise reply.failure("It redirects again and again. Check the URL.")
+        return reply
 
     def post(
         self,
@@ -131,50 +123,122 @@ class HttpClient:
         seconds: float,
         silence: float,
     ) -> Reply:
-        """Returns a 2xx only if the server took the whole body. A refusal may come at any point.
+        """An upload. Returns a 2xx only if the server took the whole body; a refusal may come at any point.
 
         Never follows a redirect, which would turn the POST into a GET and lose the body.
         """
-        length = {"Content-Length": str(len(body))} if isinstance(body, bytes) else {}
         with deadline(seconds), closing(Delivery(wants_proof=True)) as delivery:
-            reply = self._send("POST", url, {**length, **headers}, body, silence, delivery)
+            with self._exchange(HttpRequest("POST", url, headers, body), silence, delivery) as stream:
+                reply = stream.read()
             if reply.ok and delivery.was_left_unread():
                 raise HttpFailure(
                     f"{urlsplit(url).netloc} answered HTTP {reply.status} without reading all that we sent, "
                     "so that doesn't count. If this goes on, check the server and any gateway before it.",
-                    Stage.DROPPED,
+                    stage=Stage.DROPPED,
                     sent_whole=delivery.sent_whole,
                 )
             return reply
 
-    def _send(
-        self, method: str, url: str, headers: Mapping[str, str], body: Any, silence: float, delivery: Delivery
-    ) -> Reply:
-        if (context := self._context()) is not self._adapter.context:
+    def ask_once(self, request: HttpRequest, seconds: float) -> Reply:
+        """One request and its reply, whatever that is."""
+        with deadline(seconds), self._exchange(request, seconds, Delivery()) as stream:
+            return stream.read()
+
+    @contextmanager
+    def open(
+        self, request: HttpRequest, seconds: float, patience: Patience | None = None
+    ) -> Iterator[Stream]:
+        """A reply to read inside the `with` block, and within `seconds`.
+
+        A redirect is followed if that is safe, and is otherwise the reply.
+        """
+        request = replace(request, headers={"Accept-Encoding": "gzip", **request.headers})
+        with deadline(seconds):
+            for redirects in range(_REDIRECT_LIMIT + 1):
+                with self._exchange(request, seconds, Delivery(patience=patience)) as stream:
+                    redirected = _redirected(request, stream.head)
+                    if redirected is None or redirects == _REDIRECT_LIMIT:
+                        yield stream
+                        return
+                    stream.read()  # so that the connection can be used again
+                request = redirected
+
+    @contextmanager
+    def _exchange(self, request: HttpRequest, silence: float, delivery: Delivery) -> Iterator[Stream]:
+        context = self._context()
+        if context is not self._adapter.context:
             self._adapter = _Adapter(context, self._proxy)  # open connections still show the old certificate
-        request = PreparedRequest()
-        request.method, request.url, request.body = method, url, body
-        request.headers = CaseInsensitiveDict({"User-Agent": f"connector-agent/{__version__}", **headers})
-        timeout = (min(_CONNECT_SECONDS, silence), silence)
-        proxies = {"all": self._proxy.url} if self._proxy else None
-        host = urlsplit(url).netloc
+        with self._explaining(request, delivery), following(delivery):
+            response = self._adapter.send(
+                _prepared(request),
+                stream=True,
+                timeout=(min(self._connect_seconds, silence), silence),
+                proxies={"all": self._proxy.url} if self._proxy else None,
+            )
+
+        def chunks() -> Iterator[bytes]:
+            with self._explaining(request, delivery):
+                yield from _body_of(response)
+
+        with response:
+            head = Reply(
+                url=request.url,
+                status=response.status_code,
+                headers=response.headers,
+                body=bytearray(),
+                sent_whole=delivery.sent_whole,
+            )
+            yield Stream(head, chunks())
+
+    @contextmanager
+    def _explaining(self, request: HttpRequest, delivery: Delivery) -> Iterator[None]:
         try:
-            with (
-                following(delivery),
-                self._adapter.send(request, stream=True, timeout=timeout, proxies=proxies) as response,
-            ):
-                content = bytearray()
-                for chunk in response.iter_content(256 * 1024):
-                    content += chunk
-                    if len(content) > PAGE_LIMIT:
-                        raise HttpFailure(
-                            f"A reply from {host} is over the limit of 64 MiB. Use smaller pages.",
-                            sent_whole=delivery.sent_whole,
-                        )
-                return Reply(url, response.status_code, response.headers, content, delivery.sent_whole)
-        except (OSError, HTTPError, http.client.HTTPException) as error:
-            failure = explain(error, host, self._has_certificate)
+            yield
+        except _NETWORK_ERRORS as error:
+            failure = explain(error, urlsplit(request.url).netloc, self._has_certificate)
             failure.sent_whole = delivery.sent_whole
             if failure.stage is Stage.PROXY:
-                self._adapter = _Adapter(context, self._proxy)  # looks the proxy's password up again
+                # A new adapter looks the proxy's password up again.
+                self._adapter = _Adapter(self._adapter.context, self._proxy)
             raise failure from None
+
+
+def redirect_target(reply: Reply) -> str | None:
+    return reply.headers.get("Location") if reply.status in (301, 302, 303, 307, 308) else None
+
+
+def _redirected(request: HttpRequest, reply: Reply) -> HttpRequest | None:
+    location = redirect_target(reply)
+    if not location:
+        return None
+    try:
+        url = resolve(request.url, location)
+    except InputError:
+        return None
+    if reply.status == 303:  # the answer is ready at another address
+        return HttpRequest("GET", url, request.headers)
+    if request.method == "POST" and reply.status in (301, 302):  # by custom, these would drop the body
+        return None
+    return replace(request, url=url)
+
+
+def _prepared(request: HttpRequest) -> PreparedRequest:
+    prepared: Any = PreparedRequest()
+    prepared.method = request.method
+    prepared.url = request.url
+    prepared.body = request.body
+    prepared.headers = CaseInsensitiveDict({"User-Agent": f"connector-agent/{__version__}"})
+    prepared.headers.update(request.headers)
+    if isinstance(request.body, bytes):
+        prepared.headers["Content-Length"] = str(len(request.body))
+    return prepared  # type: ignore[no-any-return]
+
+
+def _body_of(response: Response) -> Iterator[bytes]:
+    if response.headers.get("Content-Encoding", "").lower() not in ("gzip", "x-gzip"):
+        yield from response.iter_content(_CHUNK_BYTES)
+        return
+    # urllib3 would unzip it too, but doesn't notice when the end is missing.
+    with gzip.GzipFile(fileobj=response.raw, mode="rb") as unzipped:
+        while chunk := unzipped.read(_CHUNK_BYTES):
+            yield chunk

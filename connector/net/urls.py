@@ -4,11 +4,13 @@ from collections.abc import Callable
 from urllib.parse import urljoin, urlsplit
 
 from connector.model.errors import InputError, quoted
+from connector.model.redaction import redact
 
 
 def origin(url: str) -> tuple[str, str, int]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+    usual_port = 443 if parts.scheme == "https" else 80
+    return parts.scheme, parts.hostname or "", parts.port or usual_port
 
 
 def resolve(base: str, link: str) -> str:
@@ -20,12 +22,13 @@ def resolve(base: str, link: str) -> str:
             return url
     except ValueError:
         pass
-    raise InputError(
-        f"it points to another server ({quoted(link.partition('?')[0], 100)}), so it isn't followed."
-    )
+    address = redact(link).partition("?")[0]
+    raise InputError(f"it points to another server ({quoted(address, 100)}), so it isn't followed.")
 
 
 def web_url(*schemes: str) -> Callable[[str], str]:
+    """A parser for a key whose value is a URL with one of these schemes."""
+
     def parse(text: str) -> str:
         try:
             scheme, host, _ = origin(text)

@@ -15,23 +15,28 @@ _SYSLOG_PRIORITY = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL":
 
 
 def log_job(job_id: str, message: str, level: int = logging.INFO) -> None:
-    if log.isEnabledFor(level):
-        log.handle(log.makeRecord(log.name, level, "", 0, message, (), None, extra={"request_id": job_id}))
+    log.log(level, "%s", message, extra={"request_id": job_id})
 
 
 class _Formatter(logging.Formatter):
-    def __init__(self, style: str) -> None:
+    """Writes a record with no secret in it. Its layout is `text`, `journal` or `json`."""
+
+    def __init__(self, layout: str) -> None:
         super().__init__()
-        self._layout = style
+        self._layout = layout
 
     def format(self, record: logging.LogRecord) -> str:
-        message = one_line(redact(record.getMessage()), 4000)
+        message = one_line(record.getMessage(), 4000)
         trace = redact(self.formatException(record.exc_info)) if record.exc_info else ""
         job_id = getattr(record, "request_id", None)
         time = format_time(record.created, "milliseconds")
         if self._layout == "json":
             fields = {"time": time, "level": record.levelname.lower(), "message": message}
-            return json.dumps(fields | {k: v for k, v in (("request_id", job_id), ("trace", trace)) if v})
+            if job_id:
+                fields["request_id"] = job_id
+            if trace:
+                fields["trace"] = trace
+            return json.dumps(fields)
         if job_id:
             message = f"[{one_line(job_id)}] {message}"
         if self._layout == "journal":
@@ -48,7 +53,8 @@ def _goes_to_journald() -> bool:
 
 def start_logging(level: str, style: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter("journal" if style == "text" and _goes_to_journald() else style))
+    layout = "journal" if style == "text" and _goes_to_journald() else style
+    handler.setFormatter(_Formatter(layout))
     # Libraries stay quiet at every level: their debug lines show headers and keys.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     log.setLevel(level.upper())

@@ -1,52 +1,28 @@
 """Values that are looked up when used, and kept out of everything we print."""
 
-import json
 import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from connector.model.errors import InputError
+from connector.model.redaction import credentials_in, known_secrets, learn_secrets, redact, remember
+from connector.support.text import read_text
+
+__all__ = [
+    "Secret",
+    "SecretUrl",
+    "is_reference",
+    "known_secrets",
+    "learn_secrets",
+    "look_up",
+    "redact",
+    "remember",
+    "reveal",
+]
 
 _REFERENCE = re.compile(r"\$\{(env|file|credential):\s*([^}]+?)\s*\}", re.IGNORECASE)
-_IN_URL = re.compile(
-    r"(://[^/\s:@]*:)(\S+)(@)|((?:password|pwd|[?&][\w-]*(?:key|token|secret|sig))=)([^&;\s]+)", re.IGNORECASE
-)
-_known: frozenset[str] = frozenset()
-
-
-def remember(secret: str) -> None:
-    """From now on, `redact` removes this text."""
-    global _known
-    if secret and secret not in _known:
-        in_json = json.dumps(secret)[1:-1]
-        _known = _known | {
-            secret,
-            quote(secret, safe=""),
-            repr(secret)[1:-1],
-            in_json,
-            in_json.replace("/", "\\/"),
-        }
-
-
-def known_secrets() -> frozenset[str]:
-    """For a worker, which must be able to remove what the daemon has looked up."""
-    return _known
-
-
-def learn_secrets(secrets: frozenset[str]) -> None:
-    global _known
-    _known = _known | secrets
-
-
-def redact(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
-        if secret in text:
-            # A very short secret is removed only as a whole word, or messages would be unreadable.
-            pattern = re.escape(secret) if len(secret) > 3 else rf"(?<!\w){re.escape(secret)}(?!\w)"
-            text = re.sub(pattern, "***", text)
-    return _IN_URL.sub(r"\1\4***\3", text)
 
 
 def is_reference(text: str) -> bool:
@@ -63,12 +39,14 @@ def look_up(text: str, folder: Path) -> str:
         if name not in os.environ:
             raise InputError(f"the environment variable {name} is not set.")
         return os.environ[name]
-    path, hint = folder / name, ""
-    if kind == "credential":
-        path = Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"), name)
-        hint = f" Put it in /etc/credstore/{name}, and add LoadCredential={name} to the unit."
-    from connector.support.text import read_text
+    if kind == "file":
+        return _read(folder / name)
+    store = Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"))
+    hint = f" Put it in /etc/credstore/{name}, and add LoadCredential={name} to the unit."
+    return _read(store / name, hint)
 
+
+def _read(path: Path, hint: str = "") -> str:
     try:
         return read_text(path).rstrip("\n")
     except InputError as error:
@@ -83,6 +61,7 @@ class Secret:
     folder: Path | None = None
 
     def reveal(self) -> str:
+        """The value as it is now, which is from then on removed from every message."""
         value = self._value()
         remember(value)
         return value
@@ -96,9 +75,9 @@ class SecretUrl(Secret):
 
     def reveal(self) -> str:
         url = self._value()
-        for match in _IN_URL.finditer(url):
-            remember(match[2] or match[5])
-            remember(unquote(match[2] or match[5]))
+        for credential in credentials_in(url):
+            remember(credential)
+            remember(unquote(credential))
         return url
 
 

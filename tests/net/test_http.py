@@ -1,3 +1,4 @@
+import gzip
 import socket
 
 import pytest
@@ -93,3 +94,12 @@ def test_interim_replies_are_passed_over(web, tls):
     client = client_for(server)
     for reply in (client.post(server.url, {}, b"x", 20, 20), client.get(server.url, {}, 20)):
         assert (reply.status, reply.body, reply.headers.get("Link")) == (201, b"done", None)
+
+
+def test_a_compressed_body_without_its_end_is_a_failure(web):
+    whole = gzip.compress(b"id\n" + b"1\n" * 1000)
+    server = web(lambda call: call.reply(200, whole[: int(call.query["keep"])], Content_Encoding="gzip"))
+    client = client_for(server)
+    assert len(client.get(f"{server.url}?keep=9999", {}, 20).body) == 2003
+    with pytest.raises(HttpFailure, match="without a whole reply"):
+        client.get(f"{server.url}?keep=-8", {}, 20)
