@@ -20,7 +20,8 @@ class WithRepeats(dict[str, Any]):
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) == len(pairs):
+    members = dict(pairs)
+    if len(members) == len(pairs):
         return members
     repeating = WithRepeats(members)
     repeating.pairs = pairs
@@ -28,6 +29,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def loads(text: str | bytes | bytearray, pairs: Callable[[list[tuple[str, Any]]], Any] = _object) -> Any:
+    """Each number comes as a `Number`. `pairs` builds an object from its members."""
     try:
         return json.loads(
             text, parse_int=Number, parse_float=Number, parse_constant=str, object_pairs_hook=pairs

@@ -12,7 +12,7 @@ _ISO_8601 = re.compile(
     r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(?:(:\d\d)(?:[.,](\d{1,12}))?)? ?(Z|[+-]\d\d(?::?\d\d){0,2})?)?",
     re.ASCII | re.IGNORECASE,
 )
-_ODATA_V2 = re.compile(r"/Date\((-?\d{1,15})(?:[+-]\d{1,4})?\)/", re.ASCII)
+_ODATA_V2 = re.compile(r"/Date\((?P<milliseconds>-?\d{1,15})(?P<offset>[+-]\d{1,4})?\)/", re.ASCII)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -31,13 +31,15 @@ class Clock:
 
 def parse_zone(name: str) -> ZoneInfo:
     known = {zone.lower(): zone for zone in available_timezones() if zone != "localtime"}
-    try:
-        return ZoneInfo(known[name.strip().lower()])
-    except KeyError:
-        # The nearest spelling to an abbreviation or an offset is hours away from what was meant.
+    if zone := known.get(name.strip().lower()):
+        return ZoneInfo(zone)
+    hint = ""
+    # Only for a place: the nearest spelling to an abbreviation or an offset is hours from what was meant.
+    if "/" in name:
         places = [zone for zone in known.values() if "/" in zone and not zone.startswith("Etc/")]
-        hint = ("/" in name and suggestion(name, places)) or " Use a name like UTC or Europe/London."
-        raise InputError(f"{quoted(name)} is not a time zone.{hint}") from None
+        hint = suggestion(name, places)
+    hint = hint or " Use a name like UTC or Europe/London."
+    raise InputError(f"{quoted(name)} is not a time zone.{hint}")
 
 
 def split_timestamp(text: str) -> tuple[datetime, str]:
@@ -70,6 +72,21 @@ def in_utc(moment: datetime, zone: ZoneInfo) -> datetime:
         raise InputError(f"'{moment}' is outside the years 1 to 9999 in UTC.") from None
 
 
+def _odata_v2_time(match: re.Match[str]) -> datetime:
+    """The milliseconds count local time, and the offset is in minutes, as Apache Olingo has it."""
+    offset = timedelta(minutes=int(match["offset"] or 0))
+    if abs(offset) >= timedelta(days=1):
+        raise InputError(f"{quoted(match[0])} has an offset of a day or more. It is counted in minutes.")
+    try:
+        return _EPOCH + (timedelta(milliseconds=int(match["milliseconds"])) - offset)
+    except OverflowError:
+        raise InputError(f"{quoted(match[0])} is outside the years 1 to 9999.") from None
+
+
+def _to_the_second(moment: datetime) -> str:
+    return moment.replace(tzinfo=None).isoformat(timespec="seconds")
+
+
 @dataclass(frozen=True, slots=True)
 class Instant:
     """A UTC time that keeps up to twelve decimals, which a datetime can't."""
@@ -79,23 +96,24 @@ class Instant:
 
     @classmethod
     def parse(cls, text: str, zone: ZoneInfo) -> "Instant":
+        """Reads ISO 8601, or OData V2's `/Date(…)/`. An ISO time without an offset is in `zone`."""
         if match := _ODATA_V2.fullmatch(text.strip()):
-            try:
-                moment = _EPOCH + timedelta(milliseconds=int(match[1]))
-            except OverflowError:
-                raise InputError(f"{quoted(text)} is outside the years 1 to 9999.") from None
-            return cls(moment.isoformat()[:19], f"{moment.microsecond:06}".rstrip("0"))
+            return cls._of(_odata_v2_time(match))
         moment, decimals = split_timestamp(text)
-        return cls(in_utc(moment, zone).isoformat()[:19], decimals)
+        return cls(_to_the_second(in_utc(moment, zone)), decimals)
 
     @classmethod
     def at(cls, seconds: float) -> "Instant":
-        moment = datetime.fromtimestamp(seconds, UTC)
-        return cls(moment.isoformat()[:19], f"{moment.microsecond:06}".rstrip("0"))
+        return cls._of(datetime.fromtimestamp(seconds, UTC))
+
+    @classmethod
+    def _of(cls, moment: datetime) -> "Instant":
+        return cls(_to_the_second(moment), f"{moment.microsecond:06}".rstrip("0"))
 
     @classmethod
     def from_key(cls, key: str) -> "Instant":
-        return cls(key[:19], key[20:].rstrip("0"))
+        second, _, decimals = key.partition(".")
+        return cls(second, decimals.rstrip("0"))
 
     @property
     def key(self) -> str:

@@ -19,13 +19,19 @@ _SECONDS = {
 }
 _BYTES = {
     "b": 1,
-    **{f"{prefix}b": 1000**power for power, prefix in enumerate("kmgt", 1)},
-    **{f"{prefix}ib": 1024**power for power, prefix in enumerate("kmgt", 1)},
+    "kb": 10**3,
+    "mb": 10**6,
+    "gb": 10**9,
+    "tb": 10**12,
+    "kib": 2**10,
+    "mib": 2**20,
+    "gib": 2**30,
+    "tib": 2**40,
 }
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
+_TRUE = ("true", "yes", "on", "1")
+_FALSE = ("false", "no", "off", "0")
 _AMOUNT = r"([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z]+)\s*"
+_AMOUNTS = re.compile(f"(?:{_AMOUNT}){{1,6}}")
 _LONGEST_DURATION = 100 * 366 * 86400
 
 
@@ -34,7 +40,7 @@ def parse_duration(text: str) -> float:
     spelled = text.strip().lower()
     if re.fullmatch(r"[0-9.]+", spelled):
         raise InputError(f"{quoted(text)} needs a unit: ms, s, m, h or d, as in 30s or 5m.")
-    parts = re.findall(_AMOUNT, spelled) if re.fullmatch(f"(?:{_AMOUNT}){{1,6}}", spelled) else []
+    parts = re.findall(_AMOUNT, spelled) if _AMOUNTS.fullmatch(spelled) else []
     if not parts or any(unit not in _SECONDS for _, unit in parts):
         raise InputError(f"{quoted(text)} is not a duration. Write it like 250ms, 30s, 5m, 2h or 7d.")
     seconds = float(sum(Decimal(amount) * _SECONDS[unit] for amount, unit in parts))
@@ -51,10 +57,10 @@ def parse_size(text: str) -> int:
 
 
 def parse_boolean(text: str) -> bool:
-    try:
-        return _BOOLEANS[text.strip().lower()]
-    except KeyError:
-        raise InputError(f"{quoted(text)} is not a boolean. Write true or false.") from None
+    word = text.strip().lower()
+    if word not in _TRUE + _FALSE:
+        raise InputError(f"{quoted(text)} is not a boolean. Write true or false.")
+    return word in _TRUE
 
 
 def parse_count(text: str, least: int = 1) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from connector.model.errors import ConnectorError
 
@@ -20,8 +21,6 @@ def needing(extra: str) -> Iterator[None]:
 
 def require_module(module: str, extra: str) -> None:
     """Checks for a heavy dependency without importing it."""
-    from importlib.util import find_spec
-
     with needing(extra):
         if not find_spec(module):
             raise ImportError(name=module)

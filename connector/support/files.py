@@ -46,4 +46,6 @@ def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
         return nullcontext(sys.stdout.buffer)
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} doesn't exist.")
-    return path.open("wb") if path.exists() and not path.is_file() else atomic_file(path.resolve())
+    if path.exists() and not path.is_file():
+        return path.open("wb")
+    return atomic_file(path.resolve())

@@ -13,16 +13,20 @@ from connector.support.secrets import Secret, SecretUrl, look_up
 
 @dataclass(frozen=True)
 class Key:
-    """A name that ends in `.` stands for a family of keys, read into a dict."""
+    """A key in a properties file. A name that ends in `.` stands for a family, read into a dict."""
 
     name: str
     parse: Callable[[str], Any]
     help: str
     default: str | None = None
     required: bool = False
-    may_be_empty: bool = False
+    may_be_empty: bool = False  # otherwise an empty value is the same as none
     multiline: bool = False
-    looked_up_later: bool = False
+    looked_up_later: bool = False  # `parse` is given `${…}` as it was written
+
+    @property
+    def is_family(self) -> bool:
+        return self.name.endswith(".")
 
 
 def choice(*options: str) -> Callable[[str], str]:
@@ -37,13 +41,10 @@ def choice(*options: str) -> Callable[[str], str]:
 def duration(least: float, most: float = float("inf")) -> Callable[[str], float]:
     def parse(text: str) -> float:
         seconds = parse_duration(text)
-        if not least <= seconds <= most:
-            limit = (
-                f"at least {format_duration(least)}"
-                if seconds < least
-                else f"at most {format_duration(most)}"
-            )
-            raise InputError(f"{quoted(text)} is out of range. It must be {limit}.")
+        if seconds < least:
+            raise InputError(f"{quoted(text)} is out of range. It must be at least {format_duration(least)}.")
+        if seconds > most:
+            raise InputError(f"{quoted(text)} is out of range. It must be at most {format_duration(most)}.")
         return seconds
 
     return parse
@@ -68,28 +69,26 @@ def read_keys(given: Mapping[str, str], keys: Sequence[Key], folder: Path | None
     Relative paths and `${…}` start from `folder`. Without one, nothing is looked up.
     """
     by_name = {key.name: key for key in keys}
-    values: dict[str, Any] = {key.name: {} if key.name.endswith(".") else None for key in keys}
+    values: dict[str, Any] = {key.name: {} if key.is_family else None for key in keys}
     present = {name.lower() for name, text in given.items() if text or _may_be_empty(by_name, name)}
     defaults = {key.name: key.default for key in keys if key.default and key.name not in present}
     problems = []
     for name, text in [*given.items(), *defaults.items()]:
         family, _, member = name.partition(".")
         key = by_name.get(name.lower()) or by_name.get(f"{family.lower()}.")
-        if key is None or (key.name.endswith(".") and not member):
+        if key is None or (key.is_family and not member):
             problems.append(f"{quoted(name, 40)} is not a known key.{suggestion(name, by_name)}")
-        elif text or key.may_be_empty or key.name.endswith("."):
-            try:
-                value = _parse(key, text, folder)
-            except InputError as error:
-                problems.append(f"{name}: {error}")
-                continue
-            if key.name.endswith("."):
-                values[key.name][member] = value
-            else:
-                values[key.name] = value
-    problems += [
-        f"{key.name} is required. {key.help}" for key in keys if key.required and key.name not in present
-    ]
+            continue
+        try:
+            if key.is_family:
+                values[key.name][member] = _parse(key, text, folder)
+            elif text or key.may_be_empty:
+                values[key.name] = _parse(key, text, folder)
+        except InputError as error:
+            problems.append(f"{name}: {error}")
+    for key in keys:
+        if key.required and key.name not in present:
+            problems.append(f"{key.name} is required. {key.help}")
     if problems:
         raise ConfigError(*problems)
     return values
@@ -97,11 +96,11 @@ def read_keys(given: Mapping[str, str], keys: Sequence[Key], folder: Path | None
 
 def read_one_key(given: Mapping[str, str], key: Key, folder: Path | None) -> Any:
     """For the key that decides which other keys a file may have."""
-    if key.name not in map(str.lower, given) and (typos := [name for name in given if _is_near(name, key)]):
+    entries = {name: text for name, text in given.items() if name.lower() == key.name}
+    typos = [name for name in given if _is_near(name, key)]
+    if typos and not entries:
         raise ConfigError(f"{quoted(typos[0])} is not a known key. Did you mean {key.name}?")
-    return read_keys({name: text for name, text in given.items() if name.lower() == key.name}, [key], folder)[
-        key.name
-    ]
+    return read_keys(entries, [key], folder)[key.name]
 
 
 def _is_near(name: str, key: Key) -> bool:
@@ -121,6 +120,8 @@ def _parse(key: Key, text: str, folder: Path | None) -> Any:
         return key.parse(text, folder)
     if folder and not key.looked_up_later:
         text = look_up(text, folder)
-    if key.parse is Path and text.startswith("~"):
+    if key.parse is not Path:
+        return key.parse(text)
+    if text.startswith("~"):
         raise InputError("~ is not expanded here. Write the full path.")
-    return (folder or Path()) / text if key.parse is Path else key.parse(text)
+    return (folder or Path()) / text

@@ -14,6 +14,7 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # our own error says th
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252, with every kind of line end as `\\n`."""
+    # Imported here since it is slow to load, and most workers never read a text file.
     from bs4.dammit import UnicodeDammit
 
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
