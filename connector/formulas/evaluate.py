@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.formulas.functions import FUNCTIONS, check_length
+from connector.formulas.functions import FUNCTIONS, Kind, check_length
 from connector.formulas.syntax import FormulaError, Node, parse, position_of
 from connector.model.errors import InputError, quoted, suggestion
 from connector.model.parameters import Scalar, as_text
@@ -26,7 +26,6 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le,
     ">": operator.gt, ">=": operator.ge,
 }  # fmt: skip
-_EXPECTED = {"n": "a number", "i": "a whole number", "d": "a date", "m": "a date", "b": "true or false"}
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,14 @@ class Formula:
     def __init__(self, text: str) -> None:
         self._tree = parse(text)
         for node in self._tree.iter_subtrees():
-            _check_names(node)
+            if node.data == "variable":
+                _check_variable(node)
+            elif node.data == "call":
+                _check_call(node)
 
     def compute(self, context: Context) -> Scalar | None:
         with decimal.localcontext(_ARITHMETIC):
-            value: Scalar | None = _Run(context).value(self._tree.children[0])
+            value: Scalar | None = _Evaluator(context).value(self._tree.children[0])
         return value
 
 
@@ -68,35 +70,37 @@ def compute_value(value: Any, context: Context) -> Any:
     return value[1:] if isinstance(value, str) and value.startswith("'=") else value
 
 
-def _unquote(token: object) -> str:
-    return str(token)[1:-1].replace('""', '"')
+def _unquote(lexeme: object) -> str:
+    return str(lexeme)[1:-1].replace('""', '"')
 
 
-def _variable(token: object) -> str:
-    return " ".join(_unquote(token).split())
+def _variable_name(lexeme: object) -> str:
+    return " ".join(_unquote(lexeme).split())
 
 
-def _check_names(node: Node) -> None:
-    problem = ""
-    if node.data == "variable" and (name := _variable(node.children[0])).lower() not in map(
-        str.lower, VARIABLES
-    ):
+def _check_variable(node: Node) -> None:
+    name = _variable_name(node.children[0])
+    if name.lower() not in [variable.lower() for variable in VARIABLES]:
         problem = f"there is no variable {quoted(name)}.{suggestion(name, VARIABLES)}"
-    elif node.data == "call" and (name := str(node.children[0])).lower() not in _FUNCTIONS:
+        raise FormulaError(problem, position_of(node))
+
+
+def _check_call(node: Node) -> None:
+    name = str(node.children[0])
+    function = _FUNCTIONS.get(name.lower())
+    if function is None:
         problem = f"there is no function {quoted(name)}.{suggestion(name, FUNCTIONS)}"
-    elif node.data == "call":
-        takes, given = _FUNCTIONS[name.lower()].takes, len(node.children) - 1
-        most = len(takes.rstrip("?*"))
-        least = most - takes.endswith("?")
-        if given < least or (given > most and not takes.endswith("*")):
-            count = f"{least} or more" if takes.endswith("*") else f"{least} or " * (least < most) + str(most)
-            problem = f"{name} takes {count} arguments, not {given}."
-    if problem:
+        raise FormulaError(problem, position_of(node))
+    given = len(node.children) - 1
+    if not function.accepts(given):
+        problem = f"{name} takes {function.counts_in_words()} arguments, not {given}."
         raise FormulaError(problem, position_of(node))
 
 
 @dataclass
-class _Run:
+class _Evaluator:
+    """Walks a formula's tree. An error is given the position of the innermost node that caused it."""
+
     context: Context
 
     def value(self, node: Any) -> Any:
@@ -112,69 +116,83 @@ class _Run:
             problem = "the result is out of range, or not a real number or date."
         raise FormulaError(problem, position_of(node))
 
-    def _compute(self, kind: str, parts: list[Any]) -> Any:
-        match kind:
+    def _compute(self, rule: str, parts: list[Any]) -> Any:
+        """`rule` is a name in the grammar. In a chain like `a & b & c`, every other part is an operand."""
+        operands = parts[::2]
+        match rule:
             case "number":
-                return +Decimal(str(parts[0]))
+                return _ARITHMETIC.create_decimal(str(parts[0]))
             case "text":
                 return _unquote(parts[0])
             case "constant":
                 return {"true": True, "false": False, "null": None}[parts[0].lower()]
             case "variable":
-                return getattr(self.context, _variable(parts[0]).lower().replace(" ", "_"))
+                return getattr(self.context, _variable_name(parts[0]).lower().replace(" ", "_"))
             case "group":
                 return self.value(parts[1])
             case "call":
                 return self._call(parts[0].lower(), parts[1:])
-            case "either" | "both":
-                return (any if kind == "either" else all)(self._as("b", part) for part in parts[::2])
+            case "either":
+                return any(self._as(Kind.BOOLEAN, operand) for operand in operands)
+            case "both":
+                return all(self._as(Kind.BOOLEAN, operand) for operand in operands)
             case "negation":
-                return not self._as("b", parts[1])
+                return not self._as(Kind.BOOLEAN, parts[1])
             case "signed":
-                return _OPERATORS[parts[0]](Decimal(0), self._as("n", parts[1]))
+                return _OPERATORS[parts[0]](Decimal(0), self._as(Kind.NUMBER, parts[1]))
             case "joined":
-                texts = [self._as("t", part) for part in parts[::2]]
+                texts = [self._as(Kind.TEXT, operand) for operand in operands]
                 check_length(sum(map(len, texts)))
                 return "".join(texts)
             case "comparison":
-                values = [self.value(parts[0]), self.value(parts[2])]
-                with_null = None in values and parts[1] in ("=", "<>")
-                return _COMPARISONS[parts[1]](*(values if with_null else self._comparable(values)))
-        total = self._as("n", parts[0])
-        for symbol, operand in zip(parts[1::2], parts[2::2], strict=True):
-            total = _OPERATORS[symbol](total, self._as("n", operand))
+                return self._compare(parts[1], [self.value(operand) for operand in operands])
+        return self._arithmetic(symbols=parts[1::2], operands=operands)
+
+    def _compare(self, symbol: str, values: list[Any]) -> Any:
+        tests_for_null = None in values and symbol in ("=", "<>")
+        left, right = values if tests_for_null else self._comparable(values)
+        return _COMPARISONS[symbol](left, right)
+
+    def _arithmetic(self, symbols: list[str], operands: list[Node]) -> Any:
+        total = self._as(Kind.NUMBER, operands[0])
+        for symbol, operand in zip(symbols, operands[1:], strict=True):
+            total = _OPERATORS[symbol](total, self._as(Kind.NUMBER, operand))
         return total
 
     def _call(self, name: str, arguments: list[Node]) -> Any:
         function = _FUNCTIONS[name]
         if function.compute:
-            letters = function.takes.rstrip("?*").ljust(len(arguments), "a")
-            return function.compute(*map(self._as, letters, arguments))
-        if name == "if":
-            return self.value(arguments[1 if self._as("b", arguments[0]) else 2])
-        if name == "coalesce":
-            return next((value for value in map(self.value, arguments) if value is not None), None)
-        if name in ("now", "today"):
-            now = self.context.start_date.astimezone(self.context.zone)
-            return now if name == "now" else now.date()
+            values = [self._as(function.kind_at(index), node) for index, node in enumerate(arguments)]
+            return function.compute(*values)
+        match name:
+            case "if":
+                test, then, otherwise = arguments
+                return self.value(then if self._as(Kind.BOOLEAN, test) else otherwise)
+            case "coalesce":
+                return next((value for value in map(self.value, arguments) if value is not None), None)
+            case "now":
+                return self.context.start_date
+            case "today":
+                return self.context.start_date.astimezone(self.context.zone).date()
         values = [self.value(argument) for argument in arguments]
         keys = self._comparable(values)
-        return values[keys.index((min if name == "min" else max)(keys))]
+        chosen = min(keys) if name == "min" else max(keys)
+        return values[keys.index(chosen)]
 
-    def _as(self, letter: str, node: Node) -> Any:
+    def _as(self, kind: Kind, node: Node) -> Any:
         value = self.value(node)
-        match letter, value:
-            case ("a", _) | ("b", bool()) | ("n", Decimal()) | ("d", date()):
+        match kind, value:
+            case (Kind.ANY, _) | (Kind.BOOLEAN, bool()) | (Kind.NUMBER, Decimal()) | (Kind.DATE, date()):
                 return value
-            case ("t", _):
+            case (Kind.TEXT, _):
                 return "" if value is None else as_text(value)
-            case ("i", Decimal()) if value == int(value):
+            case (Kind.WHOLE, Decimal()) if value == int(value):
                 return int(value)
-            case ("m", date()):
+            case (Kind.MOMENT, date()):
                 return self._moment(value)
         found = "null" if value is None else quoted(as_text(value))
-        hint = " Use AddDays to move a date." if isinstance(value, date) and letter == "n" else ""
-        raise FormulaError(f"expected {_EXPECTED[letter]}, not {found}.{hint}", position_of(node))
+        hint = " Use AddDays to move a date." if isinstance(value, date) and kind is Kind.NUMBER else ""
+        raise FormulaError(f"expected {kind.value}, not {found}.{hint}", position_of(node))
 
     def _moment(self, value: date) -> datetime:
         return value if isinstance(value, datetime) else datetime.combine(value, time(), self.context.zone)

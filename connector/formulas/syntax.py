@@ -2,14 +2,15 @@
 
 from functools import cache
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 
 from connector.model.errors import InputError
 
 LENGTH_LIMIT = 4096
 DEPTH_LIMIT = 64
 
-Node = Tree[Token]
+Lexeme = Token  # a name, number, text or operator, with its place in the formula
+Node = Tree[Lexeme]
 
 # A chain of operators is one flat node, so that a long sum doesn't count as deep.
 _GRAMMAR = r"""
@@ -65,7 +66,7 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr")
 
 
-def position_of(node: Node | Token) -> int:
+def position_of(node: Node | Lexeme) -> int:
     while isinstance(node, Tree):
         node = node.children[0]
     return (node.start_pos or 0) + 1
@@ -77,7 +78,7 @@ def parse(text: str) -> Node:
     try:
         tree = _parser().parse(text)
     except UnexpectedInput as error:
-        if getattr(getattr(error, "token", None), "type", "") == "$END":
+        if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             raise FormulaError("it ends too soon. Is a bracket or a value missing?", len(text) + 1) from None
         at = error.pos_in_stream or 0
         raise FormulaError(
@@ -85,9 +86,18 @@ def parse(text: str) -> Node:
             'arguments are separated by commas, and a variable looks like ["Due Date"].',
             at + 1,
         ) from None
-    level, depth = [tree], 0
-    while level := [child for node in level for child in node.children if isinstance(child, Tree)]:
-        depth += 1
-        if depth > DEPTH_LIMIT + 1:
-            raise FormulaError(f"it is more than {DEPTH_LIMIT} levels deep.", position_of(level[0]))
+    _check_depth(tree)
     return tree
+
+
+def _check_depth(tree: Node) -> None:
+    """Goes down level by level, since a formula this deep would overflow a recursive walk."""
+    level = _branches([tree])
+    for _ in range(DEPTH_LIMIT + 1):
+        level = _branches(level)
+    if level:
+        raise FormulaError(f"it is more than {DEPTH_LIMIT} levels deep.", position_of(level[0]))
+
+
+def _branches(nodes: list[Node]) -> list[Node]:
+    return [child for node in nodes for child in node.children if isinstance(child, Tree)]

@@ -13,7 +13,13 @@ from connector.model.parameters import as_text
 # The Saturday before the clocks go back, at noon in London.
 DUE = datetime(2026, 10, 24, 11, tzinfo=UTC)
 CONTEXT = Context(
-    ZoneInfo("Europe/London"), DUE, datetime(2026, 10, 24, 23, 30, tzinfo=UTC), "nightly", "plant", 7, 9
+    zone=ZoneInfo("Europe/London"),
+    due_date=DUE,
+    start_date=datetime(2026, 10, 24, 23, 30, tzinfo=UTC),
+    task_name="nightly",
+    endpoint_name="plant",
+    task_id=7,
+    endpoint_id=9,
 )
 
 
