@@ -61,6 +61,41 @@ def mariadb(rig: Rig) -> Lines:
     )
 
 
+def processor_seconds(rig: Rig, site: Site, query: str) -> float:
+    """What the agent and its workers spend on one request. Other load hardly changes that."""
+    before = {pid: cpu_seconds(pid) for pid in [site.agent.pid, *site.workers()]}
+    sent_before = len(site.stub.files("results"))
+    rig.request(site, query, "n=0")
+    spent = sum(cpu_seconds(pid) - before.get(pid, 0) for pid in [site.agent.pid, *site.workers()])
+    for file in site.stub.files("results")[sent_before:]:
+        os.truncate(file.path, 0)
+    return spent
+
+
+def parts(rig: Rig) -> Lines:
+    for name, keys in (
+        ("CSV", {}),
+        ("gzipped CSV", {"compression": "gzip"}),
+        ("Parquet", {"format": "parquet"}),
+    ):
+
+        def prepare(site: Site, keys: dict[str, str] = keys) -> None:
+            site.source("big", **rig.postgresql.keys())
+            site.query("whole", QUERY.format(":n"), "big", param__n="integer", **keys)
+            site.query("parts", QUERY.format(":n"), "big", param__n="integer", max_file_size="10MB", **keys)
+
+        with rig.site(prepare) as site:
+            spend = partial(processor_seconds, rig, site)
+            cut, whole, ratio = rig.paired(partial(spend, "parts"), partial(spend, "whole"))
+            ask = partial(rig.request, site, parameters="n=0")
+            _, _, elapsed = rig.paired(partial(ask, "parts"), partial(ask, "whole"))
+            yield (
+                f"PostgreSQL to {name} in parts of 10 MB",
+                f"{elapsed:.2f}× the time of one file, and {ratio:.2f}× the agent's processor time "
+                f"({cut:.2f} s against {whole:.2f} s); {peak_pss(site, partial(ask, 'parts')):.0f} MiB",
+            )
+
+
 def backlog_rate(site: Site, count: int = 2000) -> float:
     time.sleep(1)  # lets the limit of ten scans a second run out
     requests = [("echo", f"n={n}", None) for n in range(count)]
@@ -160,7 +195,7 @@ def crowded(rig: Rig) -> Lines:
 
 MEASURES = {
     measure.__name__: measure
-    for measure in (postgresql, sqlite, mariadb, backlog, latency, idle, rows, crowded)
+    for measure in (postgresql, sqlite, mariadb, parts, backlog, latency, idle, rows, crowded)
 }
 
 

@@ -1,5 +1,6 @@
 """`connector query`: a query run in this process, with no platform and no journal."""
 
+import os
 import signal
 import sys
 import tempfile
@@ -7,61 +8,89 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from connector.cli.options import config_option, pairs_argument
-from connector.config.load import load_agent, load_items
+from connector.config.load import load_agent, load_file_format, load_items
+from connector.model.attempts import Attempt
 from connector.model.errors import ConfigError, ConnectorError, InputError
 from connector.model.marks import Mark
 from connector.model.parameters import bind
+from connector.model.results import Result
+from connector.model.times import Clock, Instant
 from connector.model.units import format_duration
 from connector.results.formats import write_result
-from connector.results.table import Column, Table
+from connector.results.names import part_label
+from connector.results.saving import save_result
+from connector.results.spool import Spool
+from connector.results.table import Column, CsvStream, Raw, Table
 from connector.sources.base import Extraction, Files, Source
 from connector.sources.registry import open_source
+from connector.support.files import output_file
 from connector.worker.execute import as_failure
 from connector.worker.increments import Increment
 from connector.worker.zone import use_zone
 
+T = TypeVar("T")
+# Told how many bytes have been written so far.
+ShowSize = Callable[[int], None]
 
-def run_query(folder: Path, name: str, given: Mapping[str, Any], write: Callable[[bytes], None]) -> int:
-    """Returns the number of rows."""
+
+def _prepare(folder: Path, name: str, given: Mapping[str, Any]) -> Attempt:
+    """The attempt that a request would lead to. `since` becomes an increment's mark."""
     zone = load_agent(folder).timezone
-    items = load_items(folder, zone)
+    items = load_items(folder, zone, file_format=load_file_format(folder))
     if problems := items.problems.get(f"query {name.lower()}"):
         raise ConfigError(*problems)
     query, given = items.query(name), dict(given)
-    settings, increment = items.source(query.source), None
-    if query.incremental:
-        start = given.pop("since", None)
-        increment = Increment(query.incremental, Mark(start, start), settings.timezone)
+    start = given.pop("since", None) if query.incremental else None
     try:
-        values: dict[str, Any] = bind(query.parameters, given, zone)
+        values = bind(query.parameters, given, zone)
     except InputError as error:
         raise InputError(f"Bad parameters: {error}") from None
-    use_zone(settings.timezone.key)
-    values |= {"since": increment.since} if increment else {}
-    extraction = Extraction.of(query, values)
+    return Attempt(
+        key=os.urandom(16).hex(),
+        query=query,
+        source=items.source(query.source),
+        values=values,
+        job_id="0",
+        due=Instant.at(Clock().now()),
+        mark=Mark(start, start),
+    )
 
-    def work(source: Source) -> int:
-        with source.read(extraction) as data:
+
+def _run(attempt: Attempt, consume: Callable[[Table | CsvStream | Raw], T]) -> T:
+    query, settings = attempt.query, attempt.source
+    assert settings
+    use_zone(settings.timezone.key)
+    values: dict[str, Any] = dict(attempt.values)
+    increment = None
+    if query.incremental:
+        increment = Increment(query.incremental, attempt.mark, settings.timezone)
+        values["since"] = increment.since
+
+    def work(source: Source) -> T:
+        source.connect()
+        with source.read(Extraction.of(query, values)) as data:
             if isinstance(data, Files):
-                data = Table(
-                    [Column("name"), Column("bytes")],
-                    ([(name, path.stat().st_size)] for name, path in data.paths),
-                )
+                return consume(_listing(data))
             if increment and isinstance(data, Table):
-                data = increment.rows_in_range(data)
-            return write_result(data, query.format, write, Path(tempfile.gettempdir()))
+                return consume(increment.rows_in_range(data))
+            return consume(data)
 
     return _supervised(open_source(settings), work, query.timeout)
 
 
-def _supervised(source: Source, work: Callable[[Source], int], timeout: float) -> int:
+def _listing(files: Files) -> Table:
+    batches = ([(name, path.stat().st_size)] for name, path in files.paths)
+    return Table([Column("name"), Column("bytes")], batches)
+
+
+def _supervised(source: Source, work: Callable[[Source], T], timeout: float) -> T:
     """Works in a thread, since neither Ctrl-C nor a timer can interrupt a driver."""
-    outcome: list[int | Exception] = []
+    outcome: list[T | Exception] = []
 
     def run() -> None:
         try:
@@ -89,23 +118,75 @@ def _supervised(source: Source, work: Callable[[Source], int], timeout: float) -
     return outcome[0]
 
 
+def _stream(attempt: Attempt, output: Path | None, show: ShowSize) -> str:
+    """Writes the result as it comes. Returns what to tell the user."""
+    form, size = attempt.query.format, 0
+    with output_file(output) as file:
+
+        def write(data: bytes) -> None:
+            nonlocal size
+            file.write(data)
+            size += len(data)
+            show(size)
+
+        rows = _run(attempt, lambda data: write_result(data, form, write, Path(tempfile.gettempdir())))
+    amount = f"{size} bytes" if form.name == "raw" else f"{rows} rows"
+    return f"{amount} in {output}" if output else amount
+
+
+def _save_then_copy(attempt: Attempt, output: Path | None, show: ShowSize) -> str:
+    """Saves the result as the agent would, since parts can be named only once all are written."""
+    with tempfile.TemporaryDirectory(prefix="connector-", ignore_cleanup_errors=True) as scratch:
+        spool = Spool(Path(scratch))
+        result = _run(attempt, lambda data: save_result(data, attempt, spool, lambda rows, size: show(size)))
+        paths = _paths(attempt, result, output)
+        for file, path in zip(result.files, paths, strict=True):
+            with output_file(path) as copy:
+                copy.writelines(spool.chunks(file.content))
+    amount = f"{result.files[0].content.size} bytes" if result.rows is None else f"{result.rows} rows"
+    if len(paths) == 1:
+        return f"{amount} in {paths[0]}" if output else amount
+    if paths[0] == paths[-1]:
+        return f"{amount} in {len(paths)} parts, one after another. Use -o FILE for a file each."
+    return f"{amount} in {len(paths)} parts, {paths[0]} to {paths[-1]}"
+
+
+def _paths(attempt: Attempt, result: Result, output: Path | None) -> list[Path | None]:
+    """Where each file of the result goes. None is standard output."""
+    total = len(result.files)
+    if output and output.is_dir():
+        return [output / file.name for file in result.files]
+    if total == 1:
+        return [output]
+    if output is None or (output.exists() and not output.is_file()):
+        if attempt.query.format.name == "parquet":
+            raise InputError(f"The result has {total} parts, and Parquet files can't be joined. Use -o FILE.")
+        return [output] * total
+    ending = "".join(output.suffixes[-2:]) if output.suffix == ".gz" else output.suffix
+    stem = output.name.removesuffix(ending)
+    return [output.with_name(f"{stem}_{part_label(number, total)}{ending}") for number in range(1, total + 1)]
+
+
 @contextmanager
-def _progress(name: str, wanted: bool) -> Iterator[Callable[[int], None]]:
+def _progress(name: str, wanted: bool) -> Iterator[ShowSize]:
     if not wanted:
         yield lambda size: None
         return
     from rich import progress
     from rich.console import Console
 
-    columns = (
-        *(progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False)),
-        *(progress.FileSizeColumn(), progress.TransferSpeedColumn(), progress.TimeElapsedColumn()),
-    )
     with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+        progress.SpinnerColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.FileSizeColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
     ) as bar:
         task = bar.add_task(name, total=None)
-        yield lambda size: bar.advance(task, size)
+        yield lambda size: bar.update(task, completed=size)
 
 
 @click.command()
@@ -113,26 +194,29 @@ def _progress(name: str, wanted: bool) -> Iterator[Callable[[int], None]]:
 @click.argument("name")
 @pairs_argument
 @click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), metavar="FILE", help="Write here."
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="Write to this file, or into this folder under the name that would be sent.",
 )
 def query(config: Path, name: str, values: dict[str, Any], output: Path | None) -> None:
-    """Run a query here, and write its result to standard output or a file.
+    """Run a query here, and write the bytes that would be sent to standard output or a file.
 
-    It needs no platform and changes no state. An incremental query runs from its start, or from
-    since=VALUE. A folder's query lists the files that match.
+    It needs no platform and changes no state. A result in parts goes to FILE_part001of012 and so on.
+    An incremental query runs from its start, or from since=VALUE. A folder's query lists the files
+    that match.
 
     \b
     connector query readings day=2026-03-04 meters=M1,M2 -o readings.csv
     """
-    from connector.support.files import output_file
-
+    attempt = _prepare(config, name, values)
+    if output and not output.parent.is_dir():
+        raise InputError(f"The folder {output.parent} doesn't exist.")
+    into_folder = output is not None and output.is_dir()
+    write = _save_then_copy if attempt.query.format.has_limit or into_folder else _stream
     watched = sys.stderr.isatty() and (output is not None or not sys.stdout.isatty())
-    with output_file(output) as file, _progress(name, watched) as advance:
-
-        def write(data: bytes) -> None:
-            file.write(data)
-            advance(len(data))
-
-        rows = run_query(config, name, values, write)
+    with _progress(name, watched) as show:
+        summary = write(attempt, output, show)
     if output or watched:
-        click.echo(f"{rows} rows" + (f" in {output}" if output else ""), err=True)
+        click.echo(summary, err=True)

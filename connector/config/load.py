@@ -4,22 +4,26 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from connector.config.agent import AGENT_KEYS, AgentSettings
-from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
-from connector.config.queries import read_query
+from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items, LocalJob
+from connector.config.queries import parameters_in_file_name, read_query
 from connector.config.schedules import read_job
 from connector.model.errors import ConfigError, ConnectorError, InputError
+from connector.model.formats import Format
 from connector.model.queries import Query
+from connector.model.sources import SourceSettings
 from connector.model.units import parse_boolean
 from connector.remote.settings import PLATFORM_KEYS, PlatformSettings, read_platform
+from connector.results.keys import FILE_KEYS, with_file_keys
 from connector.sources.registry import read_source
 from connector.support.keys import Key, read_keys
 from connector.support.properties import read_properties
-from connector.support.secrets import redact
+from connector.support.secrets import is_reference, redact
 from connector.support.text import read_text
 
 T = TypeVar("T")
@@ -38,12 +42,15 @@ def _entries(folder: Path, name: str | None = None) -> list[Path]:
 
 
 def _values(paths: list[Path]) -> dict[str, str]:
+    """The keys in a properties file, of which there should be one or none."""
+    if not paths:
+        return {}
     if len(paths) > 1:
         raise InputError(f"{paths[1].name} has the same name but for letter case. Remove one of them.")
     values: dict[str, str] = {}
     first: dict[str, tuple[int, str]] = {}
     problems = []
-    for line, key, text in read_properties(paths[0]) if paths else []:
+    for line, key, text in read_properties(paths[0]):
         first_line, first_text = first.setdefault(key.lower(), (line, text))
         if first_line == line:
             values[key] = text
@@ -55,6 +62,7 @@ def _values(paths: list[Path]) -> dict[str, str]:
 
 
 def _in_file(path: object, read: Callable[[], T]) -> T:
+    """Calls `read`, and puts the file's name before each of its problems."""
     try:
         return read()
     except ConnectorError as error:
@@ -65,12 +73,15 @@ def _in_file(path: object, read: Callable[[], T]) -> T:
 
 
 def _top_values(folder: Path, name: str, other_file: str, other_keys: tuple[Key, ...]) -> dict[str, str]:
-    if not (paths := _entries(folder, name)) and _entries(folder, f"{name}.txt"):
+    """The keys in one of the two top files, where a key of the other is a likely slip."""
+    paths = _entries(folder, name)
+    if not paths and _entries(folder, f"{name}.txt"):
         raise InputError("it was saved with .txt at the end of its name. Rename it.")
     if not paths and name == PLATFORM_FILE:
         raise InputError("it doesn't exist. `connector init` writes one.")
     values = _values(paths)
-    if strays := [key for key in values if key.lower() in {other.name for other in other_keys}]:
+    other_names = {key.name for key in other_keys}
+    if strays := [key for key in values if key.lower() in other_names]:
         raise ConfigError(*(f"{key} belongs in {other_file}." for key in strays))
     return values
 
@@ -93,6 +104,18 @@ def load_platform(folder: Path) -> PlatformSettings:
     )
 
 
+def load_file_format(folder: Path) -> Format:
+    """What the platform file says about the shape of files. It needn't exist, or be complete."""
+
+    def read() -> Format:
+        values = _values(_entries(folder, PLATFORM_FILE))
+        ours = {key: text for key, text in values.items() if key.lower().startswith(("csv.", "max_file"))}
+        return with_file_keys(Format(), read_keys(ours, FILE_KEYS, folder))
+
+    _entries(folder)
+    return _in_file(folder / PLATFORM_FILE, read)
+
+
 def load_configuration(folder: Path) -> Configuration:
     """Raises one error with the problems of both top files. Those of items only disable them."""
     _entries(folder)
@@ -107,52 +130,87 @@ def load_configuration(folder: Path) -> Configuration:
         problems += error.args
     if problems:
         raise ConfigError(*problems)
-    return Configuration(folder, platform, agent, load_items(folder, agent.timezone))
+    items = load_items(folder, agent.timezone, file_format=platform.file_format)
+    return Configuration(folder, platform, agent, items)
 
 
-def load_items(folder: Path, zone: ZoneInfo, previous: Items | None = None) -> Items:
-    """An item with an error keeps its version in `previous`, if it has one."""
-    items, previous = Items(), previous or Items()
+def load_items(
+    folder: Path, zone: ZoneInfo, previous: Items | None = None, file_format: Format | None = None
+) -> Items:
+    """An item with an error keeps its version in `previous`, if it has one.
+
+    `file_format` is the platform file's. A reload passes the one that the agent started with.
+    """
+    if file_format is None:
+        file_format = Format()
+        with suppress(ConfigError):  # whoever needs the platform file reports its errors
+            file_format = load_file_format(folder)
+    previous = previous or Items()
+    loader = _ItemLoader(folder, zone, file_format)
+    items = loader.items
+    loader.load("source", loader.source, into=items.sources, before=previous.sources)
+    loader.load("query", loader.query, into=items.queries, before=previous.queries)
+    loader.load("job", loader.job, into=items.jobs, before=previous.jobs)
+    for key, job in list(items.jobs.items()):
+        if _secrets_in_file_name(job, items):  # its last good version is no longer safe
+            del items.jobs[key]
+    return items
+
+
+class _ItemLoader:
+    """Fills `items`. Sources must come first and jobs last, since each kind names the one before."""
+
+    def __init__(self, folder: Path, zone: ZoneInfo, file_format: Format) -> None:
+        self._folder = folder
+        self._zone = zone
+        self._file_format = file_format
+        self.items = Items()
 
     def load(
-        kind: str, into: dict[str, T], before: Mapping[str, T], read: Callable[[str, list[Path]], T]
+        self, kind: str, read: Callable[[str, list[Path]], T], into: dict[str, T], before: Mapping[str, T]
     ) -> None:
-        for key, (name, paths) in _item_files(folder, FOLDERS[kind]).items():
+        for key, (name, paths) in _item_files(self._folder, FOLDERS[kind]).items():
             try:
-                into[key] = _in_file(paths[0].relative_to(folder), lambda: read(name, paths))  # noqa: B023
+                into[key] = _in_file(paths[0].relative_to(self._folder), partial(read, name, paths))
             except ConfigError as error:
-                items.problems[f"{kind} {key}"] = list(error.args)
+                self.items.problems[f"{kind} {key}"] = list(error.args)
                 if key in before:
                     into[key] = before[key]
 
-    def query(name: str, paths: list[Path]) -> Query:
+    def source(self, name: str, paths: list[Path]) -> SourceSettings:
+        return read_source(name, _item_values(paths), self._zone, self._folder)
+
+    def query(self, name: str, paths: list[Path]) -> Query:
         values = _item_values(paths)
+        # Noted first, so that the platform doesn't learn of a hidden query from its errors.
         with suppress(InputError):
             if any(key.lower() == "remote" and not parse_boolean(text) for key, text in values.items()):
-                items.hidden.add(name.lower())
-        return read_query(name, values, items, zone, folder)
+                self.items.hidden.add(name.lower())
+        return read_query(name, values, self.items, self._zone, self._folder, self._file_format)
 
-    load(
-        "source",
-        items.sources,
-        previous.sources,
-        lambda name, paths: read_source(name, _item_values(paths), zone, folder),
-    )
-    load("query", items.queries, previous.queries, query)
-    load(
-        "job",
-        items.jobs,
-        previous.jobs,
-        lambda name, paths: read_job(name, _item_values(paths), items, zone, folder),
-    )
-    return items
+    def job(self, name: str, paths: list[Path]) -> LocalJob:
+        job = read_job(name, _item_values(paths), self.items, self._zone, self._folder)
+        if secrets := _secrets_in_file_name(job, self.items):
+            raise InputError(
+                f"param.{secrets[0]} is looked up, so it may be a secret, and the query's file_name "
+                "would show it. Take it out of file_name, or write its value here."
+            )
+        return job
+
+
+def _secrets_in_file_name(job: LocalJob, items: Items) -> list[str]:
+    """The job's looked-up parameters that its query puts into the names of files."""
+    query = items.queries.get(job.query.lower())
+    shown = parameters_in_file_name(query.file_name) if query else set()
+    return [name for name, text in job.parameters.items() if name.lower() in shown and is_reference(text)]
 
 
 def _item_files(folder: Path, subfolder: str) -> dict[str, tuple[str, list[Path]]]:
     """By lower-case name: the name as it is spelled, and its files with the properties first."""
     found: dict[str, tuple[str, list[Path]]] = {}
+    paths = [path for inner in _entries(folder, subfolder) for path in _entries(inner)]
     for ending in (".properties", ".sql", ".properties.txt", ".sql.txt"):
-        for path in (path for inner in _entries(folder, subfolder) for path in _entries(inner)):
+        for path in paths:
             if path.name.lower().endswith(ending):
                 name = os.fsencode(path.name[: -len(ending)]).decode(errors="replace")
                 found.setdefault(name.lower(), (name, []))[1].append(path)
@@ -160,6 +218,7 @@ def _item_files(folder: Path, subfolder: str) -> dict[str, tuple[str, list[Path]
 
 
 def _item_values(paths: list[Path]) -> dict[str, str]:
+    """An item's keys, with the text of its .sql file as the key `sql`."""
     if saved_as_text := [path for path in paths if path.suffix.lower() == ".txt"]:
         raise InputError(f"{saved_as_text[0].name} was saved with .txt at the end of its name. Rename it.")
     properties = [path for path in paths if path.suffix.lower() == ".properties"]
@@ -174,5 +233,5 @@ def _item_values(paths: list[Path]) -> dict[str, str]:
     for path in paths[len(properties) :]:
         if "sql" in map(str.lower, values):
             raise InputError(f"the SQL is given twice, in {path.name} and elsewhere. Keep one.")
-        values["sql"] = _in_file(path.name, lambda: read_text(path))  # noqa: B023
+        values["sql"] = _in_file(path.name, partial(read_text, path))
     return values

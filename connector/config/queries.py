@@ -1,40 +1,44 @@
 """queries/NAME.properties."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental
 from connector.config.items import Items
-from connector.model.errors import ConfigError, InputError, quoted, suggestion
+from connector.config.query_format import FORMAT_KEYS, read_format
+from connector.model.errors import ConfigError, InputError, suggestion
 from connector.model.formats import Format
 from connector.model.parameters import Parameter, ParameterType
 from connector.model.queries import Query
+from connector.model.templates import PLACEHOLDER, with_declared_names
 from connector.model.units import parse_boolean, parse_count
 from connector.remote.settings import HANDLER
 from connector.sources.registry import require_portable, source_type
-from connector.support.extras import require_module
-from connector.support.keys import Key, choice, duration, matching, read_keys, read_one_key
-from connector.support.secrets import Secret, is_reference
-
-
-def _extension(text: str) -> str:
-    if not re.fullmatch(r"\.?[A-Za-z0-9][A-Za-z0-9_-]{0,14}", text):
-        raise InputError(f"{quoted(text)} is not an ending like xml or .dat, of up to 15 letters and digits.")
-    return "." + text.removeprefix(".")
-
+from connector.support.keys import Key, duration, matching, read_keys, read_one_key
+from connector.support.secrets import Secret, is_reference, remember
 
 _SOURCE = Key("source", str, "Name a file in the sources folder.", required=True)
-_FILE_NAME = matching(r"([\w.-]|\{(query|id|time)\})+", "letters, digits, . _ - and {query}, {id} or {time}")
+_FILE_NAME = matching(
+    r"([\w.-]|\{[^{}]+\})+", "letters, digits, . _ - and {query}, {id}, {time} or a parameter in braces"
+)
+# What a file's name can always show. These come before parameters of the same name.
+_IN_EVERY_FILE_NAME = {
+    "query": Parameter("query", ParameterType("text")),
+    "id": Parameter("id", ParameterType("text")),
+    "time": Parameter("time", ParameterType("timestamp")),
+}
+# A fixed text this long may be a key or a salt. Hiding shorter ones would garble messages.
+_SHORTEST_FIXED_SECRET = 6
+
 QUERY_KEYS = (
     _SOURCE,
     Key("param.", ParameterType.parse, "Declares a parameter and its type."),
     Key("default.", str, "A parameter's value when it is left out.", looked_up_later=True),
-    Key("format", choice("csv", "jsonl", "parquet", "raw"), "The result's format.", "csv"),
-    Key("compression", choice("none", "gzip"), "How it is compressed.", "none"),
-    Key("extension", _extension, "The ending of the result's name; by default the format's."),
+    Key("fixed.", str, "A parameter's value that no request can set or see.", looked_up_later=True),
+    *FORMAT_KEYS,
     Key("timeout", duration(0.1), "The longest that one attempt may run.", "1h"),
     Key("attempts", parse_count, "How many tries passing faults may use.", "5"),
     Key("retry_delay", duration(0), "The wait before the second attempt, which then doubles.", "10s"),
@@ -47,22 +51,17 @@ QUERY_KEYS = (
 )
 
 
-def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, folder: Path) -> Query:
+def read_query(
+    name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, folder: Path, file_format: Format
+) -> Query:
     source = items.source(read_one_key(given, _SOURCE, folder))
     kind = source_type(source.type)
     keys = read_keys(given, [*QUERY_KEYS, *kind.query_keys], folder)
     parameters = _parameters(keys, zone, folder)
+    form = read_format(keys, given, kind, file_format)
     incremental = read_incremental(keys)
-    if kind.sends_files and (keys["format"], keys["compression"]) != ("csv", "none"):
-        raise InputError("files are sent byte for byte, so format and compression don't apply.")
-    if keys["format"] == "raw" and not kind.gives_raw:
-        raise InputError(
-            f"format: raw sends a reply as it came, and a source of type {source.type} has none."
-        )
-    if keys["format"] == "raw" and incremental:
-        raise InputError("format: a raw reply isn't read, so incremental.* can't tell which rows are new.")
-    if keys["format"] == "parquet":
-        require_module("pyarrow", "parquet")
+    if incremental and SINCE.name in map(str.lower, keys["fixed."]):
+        raise InputError("fixed.since: an incremental query is given :since by the agent. Remove this key.")
     options = {key.name: keys[key.name] for key in kind.query_keys}
     plan = kind.prepare(source, options, (*parameters, SINCE) if incremental else parameters)
     if incremental:
@@ -74,35 +73,77 @@ def read_query(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo
         source=source.name,
         plan=plan,
         parameters=parameters,
-        format=Format(keys["format"], keys["compression"], keys["extension"]),
+        format=form,
+        timeout=keys["timeout"],
+        attempts=keys["attempts"],
+        retry_delay=keys["retry_delay"],
+        # Two runs at once would both send what neither has yet marked as sent.
+        max_concurrent=1 if keeps_mark else keys["max_concurrent"],
+        handler=keys["handler"],
+        file_name=_file_name(keys["file_name"], parameters),
+        remote=keys["remote"],
         description=keys["description"] or "",
         incremental=incremental,
         keeps_mark=keeps_mark,
-        # Two runs at once would both send what neither has yet marked as sent.
-        max_concurrent=1 if keeps_mark else keys["max_concurrent"],
-        **{
-            key: keys[key] for key in ("timeout", "attempts", "retry_delay", "handler", "file_name", "remote")
-        },
     )
 
 
 def _parameters(keys: Mapping[str, Any], zone: ZoneInfo, folder: Path) -> tuple[Parameter, ...]:
+    types: dict[str, ParameterType] = dict(keys["param."])
+    declared = {name.lower() for name in types}
+    types |= {name: ParameterType("text") for name in keys["fixed."] if name.lower() not in declared}
     defaults = {name.lower(): text for name, text in keys["default."].items()}
+    fixed = {name.lower(): text for name, text in keys["fixed."].items()}
     parameters, problems = [], []
-    for name, kind in keys["param."].items():
-        default = defaults.pop(name.lower(), None)
-        look_up = Secret(default, folder).reveal if is_reference(default or "") else None
-        parameters.append(parameter := Parameter(name, kind, default, look_up))
+    for name, kind in types.items():
+        is_fixed = name.lower() in fixed
+        text = fixed[name.lower()] if is_fixed else defaults.get(name.lower())
+        look_up = Secret(text, folder).reveal if text and is_reference(text) else None
+        parameter = Parameter(name, kind, default=text, look_up=look_up, fixed=is_fixed)
+        parameters.append(parameter)
         if not re.fullmatch(r"[^\W\d]\w*", name):
-            problems.append(f"param.{name}: a name is a letter, then letters, digits and _.")
+            family = "param" if name.lower() in declared else "fixed"
+            problems.append(f"{family}.{name}: a name is a letter, then letters, digits and _.")
         try:
-            if default is not None:
-                kind.read(parameter.fallback(), zone)
+            _try_configured_value(parameter, zone)
         except InputError as error:
-            problems.append(f"default.{name}: {error}")
-    problems += [
-        f"default.{name} has no param.{name}.{suggestion(name, keys['param.'])}" for name in defaults
-    ]
+            problems.append(f"{'fixed' if is_fixed else 'default'}.{name}: {error}")
+    for name in defaults:
+        if name in fixed:
+            problems.append(f"default.{name} and fixed.{name} are both set. Keep one.")
+        elif name not in declared:
+            problems.append(f"default.{name} has no param.{name}.{suggestion(name, keys['param.'])}")
     if problems:
         raise ConfigError(*problems)
     return tuple(parameters)
+
+
+def _try_configured_value(parameter: Parameter, zone: ZoneInfo) -> None:
+    """Also keeps a fixed text out of messages, since a source's error may quote it."""
+    if parameter.default is None:
+        return
+    value = parameter.configured_value(zone)
+    for item in value if isinstance(value, list) else [value]:
+        if parameter.fixed and isinstance(item, str) and len(item) >= _SHORTEST_FIXED_SECRET:
+            remember(item)
+
+
+def _file_name(template: str, parameters: Sequence[Parameter]) -> str:
+    shown = parameters_in_file_name(template)
+    for parameter in parameters:
+        if parameter.name.lower() in shown and (parameter.fixed or parameter.look_up):
+            raise InputError(
+                f"file_name: {{{parameter.name}}} is fixed or looked up, so it may be a secret. Take it out."
+            )
+    others = [
+        parameter
+        for parameter in parameters
+        if parameter.name.lower() not in _IN_EVERY_FILE_NAME and not parameter.fixed
+    ]
+    return with_declared_names("file_name", template, [*_IN_EVERY_FILE_NAME.values(), *others])
+
+
+def parameters_in_file_name(template: str) -> set[str]:
+    """Their names, in lower case."""
+    names = {name.strip().lower() for name, _ in PLACEHOLDER.findall(template)}
+    return names - _IN_EVERY_FILE_NAME.keys()

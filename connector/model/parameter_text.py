@@ -9,13 +9,17 @@ from connector.model.errors import InputError, quoted
 
 SIZE_LIMIT = 64 * 1024
 
+# Every repeat is possessive (*+), so that no text from a request can make a match slow.
 _QUOTED = r'"(?:[^"]|"")*+"'
 _JSON_ARRAY = r'\[(?:"(?:[^"\\]|\\.)*+"|[^][";=])*+\]'
 _QUOTED_LIST = rf'(?:{_QUOTED}|[^",;\r\n]*+)(?:[ \t]*+,[ \t]*+(?:{_QUOTED}|[^",;\r\n]*+))*+'
+# A name, its value, and the separators before the next pair.
 _PAIR = re.compile(
     rf"([^=;\r\n]*+)=[ \t]*+({_JSON_ARRAY}|{_QUOTED_LIST}|[^;\r\n]*+)[ \t]*+(?:[;\r\n][;\s]*+|\Z)"
 )
+# One item of a list, and the comma after it.
 _ITEM = re.compile(rf'\s*+({_QUOTED}|[^",][^,]*+|)\s*+(,|\Z)')
+# What looks like a further `name=` inside a value: the sign before it, if any, and the name.
 _ANOTHER_PAIR = re.compile(r"(?:([,&|])\s*+|\s)([A-Za-z_]\w*+)\s*+=")
 
 
@@ -25,6 +29,7 @@ class Typed(str):
     __slots__ = ()
 
     def whole(self) -> str:
+        """As one value, without the quotes around it."""
         if not self.startswith('"'):
             return str(self)
         if not re.fullmatch(_QUOTED, self):
@@ -33,6 +38,7 @@ class Typed(str):
 
 
 def split_list(text: str) -> list[Any]:
+    """Reads a JSON array, or items separated by commas."""
     text = text.strip()
     if text.startswith("["):
         items: list[Any] = exact_json.loads(text)
@@ -85,9 +91,12 @@ def split_parameters(text: str, declared: Collection[str] = ()) -> dict[str, Any
 
 
 def _refuse_joined_pairs(name: str, value: str, declared: set[str]) -> None:
-    for other in _ANOTHER_PAIR.finditer(" ".join(re.sub(_QUOTED, '""', value).split())):
-        if other[1] or other[2].lower() in declared:
+    """`a=1, b=2` must not pass as one parameter with a long value."""
+    outside_quotes = " ".join(re.sub(_QUOTED, '""', value).split())
+    for other in _ANOTHER_PAIR.finditer(outside_quotes):
+        separator, other_name = other.groups()
+        if separator or other_name.lower() in declared:
             raise InputError(
-                f"parameter {quoted(name)} seems to run into {quoted(other[2])}. "
+                f"parameter {quoted(name)} seems to run into {quoted(other_name)}. "
                 "Separate pairs with ; or put the value in double quotes."
             )

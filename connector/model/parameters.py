@@ -10,12 +10,21 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model.errors import InputError, quoted, suggestion
+from connector.model.failures import HostTrouble
 from connector.model.parameter_text import Typed, split_list, split_parameters
 from connector.model.times import in_utc, split_timestamp, with_decimals
 from connector.model.units import parse_boolean
 
 Scalar = str | int | Decimal | bool | date | datetime
 Value = Scalar | list[Scalar] | None
+
+
+_DECIMAL = re.compile(r"[+-]?([0-9]{1,500}(\.[0-9]{0,500})?|\.[0-9]{1,500})([eE][+-]?[0-9]{1,3})?")
+_MOST_UNKNOWN_NAMES_SHOWN = 5
+
+
+class ConfiguredValueError(InputError, HostTrouble):
+    """A default or fixed value can't be looked up or read just now. That is no fault of the request's."""
 
 
 def _text(text: str, zone: ZoneInfo) -> str:
@@ -32,9 +41,7 @@ def _integer(text: str, zone: ZoneInfo) -> int:
 
 
 def _decimal(text: str, zone: ZoneInfo) -> Decimal:
-    if re.fullmatch(
-        r"[+-]?([0-9]{1,500}(\.[0-9]{0,500})?|\.[0-9]{1,500})([eE][+-]?[0-9]{1,3})?", text.strip()
-    ):
+    if _DECIMAL.fullmatch(text.strip()):
         return Decimal(text.strip())
     raise InputError(f"{quoted(text)} is not a decimal like 1234.5, with a point and no separators.")
 
@@ -76,6 +83,8 @@ def as_text(value: Scalar) -> str:
 
 @dataclass(frozen=True)
 class ParameterType:
+    """What `param.NAME` declares, like `optional list of date`."""
+
     kind: str
     is_list: bool = False
     optional: bool = False
@@ -88,10 +97,11 @@ class ParameterType:
                 f"{quoted(text)} is not a parameter type. Use {', '.join(_READERS)}, "
                 "'list of TYPE' or 'optional TYPE'."
             )
-        return cls(match[3], bool(match[2]), bool(match[1]))
+        return cls(kind=match[3], is_list=bool(match[2]), optional=bool(match[1]))
 
     def __str__(self) -> str:
-        return "optional " * self.optional + "list of " * self.is_list + self.kind
+        text = f"list of {self.kind}" if self.is_list else self.kind
+        return f"optional {text}" if self.optional else text
 
     def read(self, given: Any, zone: ZoneInfo) -> Value:
         """Takes text, a JSON value or a formula's result. Timestamps come back in UTC."""
@@ -103,7 +113,9 @@ class ParameterType:
         if not self.is_list:
             return self._read_one(given.whole() if isinstance(given, Typed) else given, zone)
         items = split_list(given) if isinstance(given, str) else given
-        return [self._read_one(item, zone) for item in (items if isinstance(items, list) else [items])]
+        if not isinstance(items, list):
+            items = [items]
+        return [self._read_one(item, zone) for item in items]
 
     def _read_one(self, given: Any, zone: ZoneInfo) -> Scalar:
         if isinstance(given, datetime) and self.kind == "date":
@@ -114,11 +126,14 @@ class ParameterType:
             given = given.to_integral_value()
         if not isinstance(given, Scalar | float):
             raise InputError("it must be a single value, not a list, an object or null.")
-        return _READERS[self.kind](repr(given) if isinstance(given, float) else as_text(given), zone)
+        text = repr(given) if isinstance(given, float) else as_text(given)
+        return _READERS[self.kind](text, zone)
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """One of a query's parameters, with the value that the query's file gives it, if any."""
+
     name: str
     type: ParameterType
     default: str | None = None
@@ -129,41 +144,64 @@ class Parameter:
     def required(self) -> bool:
         return self.default is None and not self.type.optional
 
-    def fallback(self) -> str | None:
-        if self.look_up:
-            return self.look_up()
-        return None if self.default is None else Typed(self.default)
+    def configured_value(self, zone: ZoneInfo) -> Value:
+        """Its value when none is given. An error never shows one that is fixed or looked up."""
+        if self.default is None:
+            return self.type.read(None, zone)
+        text = self.look_up() if self.look_up else Typed(self.default)
+        try:
+            return self.type.read(text, zone)
+        except InputError:
+            if self.fixed or self.look_up:
+                raise InputError(f"its value can't be read as {self.type}.") from None
+            raise
+
+
+def settable(declared: Sequence[Parameter]) -> list[str]:
+    """The names that a request or a job may give. To them, a fixed parameter doesn't exist."""
+    return [parameter.name for parameter in declared if not parameter.fixed]
 
 
 def bind(declared: Sequence[Parameter], given: Mapping[str, Any], zone: ZoneInfo) -> dict[str, Value]:
     """A typed value for every declared parameter, or an error that lists all that is wrong."""
-    known = {parameter.name.lower(): parameter.name for parameter in declared}
-    takes = f" The query takes {', '.join(known.values()) or 'none'}."
-    problems = [
-        f"parameter {quoted(name)} is unknown.{suggestion(name, known.values()) or takes}"
-        for name in [name for name in given if name.lower() not in known][:5]
-    ]
+    problems = _unknown_names(settable(declared), given)
     offered = {name.lower(): value for name, value in given.items()}
     values: dict[str, Value] = {}
+    left_out = []
     for parameter in declared:
         label = f"parameter {parameter.name} ({parameter.type})"
-        if parameter.required and parameter.name.lower() not in offered:
+        if parameter.name.lower() in offered and not parameter.fixed:
+            try:
+                values[parameter.name] = parameter.type.read(offered[parameter.name.lower()], zone)
+            except InputError as error:
+                problems.append(f"{label}: {error}")
+        elif parameter.required:
             problems.append(f"{label} is missing.")
-            continue
-        try:
-            key = parameter.name.lower()
-            values[parameter.name] = parameter.type.read(
-                offered[key] if key in offered else parameter.fallback(), zone
-            )
-        except InputError as error:
-            problems.append(f"{label}: {error}")
+        else:
+            left_out.append(parameter)
     if problems:
         raise InputError(" Also, ".join(problems))
-    return values
+    for parameter in left_out:
+        try:
+            values[parameter.name] = parameter.configured_value(zone)
+        except InputError as error:
+            label = "a fixed parameter" if parameter.fixed else f"default.{parameter.name}"
+            raise ConfiguredValueError(f"{label}: {error}") from None
+    return {parameter.name: values[parameter.name] for parameter in declared}
+
+
+def _unknown_names(known: Sequence[str], given: Mapping[str, Any]) -> list[str]:
+    lower_case = {name.lower() for name in known}
+    unknown = [name for name in given if name.lower() not in lower_case]
+    takes = f" The query takes {', '.join(known) or 'none'}."
+    return [
+        f"parameter {quoted(name)} is unknown.{suggestion(name, known) or takes}"
+        for name in unknown[:_MOST_UNKNOWN_NAMES_SHOWN]
+    ]
 
 
 def bind_text(declared: Sequence[Parameter], text: str, zone: ZoneInfo) -> dict[str, Value]:
-    return bind(declared, split_parameters(text, [parameter.name for parameter in declared]), zone)
+    return bind(declared, split_parameters(text, settable(declared)), zone)
 
 
 def canonical(values: Mapping[str, Value]) -> str:

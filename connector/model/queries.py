@@ -10,6 +10,8 @@ from connector.model.parameters import Parameter
 
 @dataclass(frozen=True)
 class Query:
+    """`plan` is whatever the source's type made of its own keys. Times are in seconds."""
+
     name: str
     source: str = ""
     plan: Any = None

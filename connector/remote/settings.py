@@ -8,19 +8,22 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model.errors import ConfigError, InputError, suggestion
+from connector.model.formats import Format
 from connector.model.jobs import Listing, Status
 from connector.model.times import parse_zone
 from connector.model.units import parse_boolean
 from connector.net.http import Proxy
 from connector.net.tls import TlsFiles
 from connector.net.urls import web_url
+from connector.remote.status_values import StatusValues, read_status_values
+from connector.results.keys import FILE_KEYS, lacking_in, with_file_keys
 from connector.support.keys import Key, choice, duration, matching, read_keys
 from connector.support.secrets import Secret
 
 STATUS_COLUMNS = (
-    *("RequestId", "ConnectorName", "ExecutionDateTime", "Status"),
-    *("Message", "Timestamp", "ResultFile", "RowCount"),
-)
+    "RequestId", "ConnectorName", "ExecutionDateTime", "Status",
+    "Message", "Timestamp", "ResultFile", "RowCount",
+)  # fmt: skip
 FIELDS = {
     "id": "Id",
     "connector_name": "ConnectorName",
@@ -37,6 +40,7 @@ _WORDS = matching(r"""[^"\s][^"]{0,127}""", "a name of up to 128 characters, wit
 def _destination(text: str) -> str:
     if re.fullmatch(r"(?i)s3://[\w.-]+(/.*)?", text):
         return "s3" + text[2:]
+    # A URL with a slip in it must get an error, and not pass for a folder.
     if "://" in text or re.match(r"""(?i)https?:|["']|[\w-]+(\.[\w-]+)+(:\d+)?/""", text):
         return web_url("https")(text)
     return text
@@ -82,6 +86,7 @@ PLATFORM_KEYS = (
     Key("result_handler", HANDLER, "The file handler for results.", "results"),
     Key("upload_path", _upload_path, "The path under file_handler_url.", "{handler}/{file}"),
     Key("upload_as", choice("body", "multipart"), "The file as the body, or as a multipart form.", "body"),
+    *FILE_KEYS,
     Key("s3.region", str, "For delivery to S3."),
     Key("s3.endpoint_url", web_url("https", "http"), "For an S3 server other than Amazon's."),
     Key("s3.access_key_id", Secret, "S3 credentials come from these keys alone."),
@@ -91,7 +96,7 @@ PLATFORM_KEYS = (
         for ours, name in FIELDS.items()
     ),
     Key("status_column.", str, "Renames a column of the status file; empty leaves it out."),
-    Key("status.queued", _WORDS, "The value polled for.", "Queued"),
+    Key("status.queued", _WORDS, "The value polled for. Write an enum as NS.State'Queued'.", "Queued"),
     Key("status.cancelling", str, "Also polled for, unless empty.", "Cancelling", may_be_empty=True),
     Key("status.accepted", _WORDS, "A value reported.", "Accepted"),
     Key("status.rejected", _WORDS, "A value reported.", "Rejected"),
@@ -103,6 +108,8 @@ PLATFORM_KEYS = (
 
 @dataclass(frozen=True)
 class PlatformSettings:
+    """The platform file, read and checked."""
+
     service_url: str
     destination: str | Path
     enabled: bool
@@ -118,17 +125,27 @@ class PlatformSettings:
     upload_path: str
     multipart: bool
     s3: Mapping[str, Any]
+    file_format: Format  # of status files, and what each query's format starts from
     fields: Mapping[str, str]
-    status_columns: Mapping[str, str]
-    listings: Mapping[Listing, str]
-    statuses: Mapping[Status, str]
+    status_columns: Mapping[str, str]  # the platform's name for each of ours that it wants
+    listings: Mapping[Listing, str]  # as rows show them
+    listing_literals: Mapping[Listing, str]  # as a $filter must spell them
+    # To try instead if the platform refuses that filter: `status.queued = 1` may mean text or a number.
+    listing_numbers: Mapping[Listing, str]
+    statuses: Mapping[Status, str]  # as status files write them
 
 
 def read_platform(given: Mapping[str, str], folder: Path) -> PlatformSettings:
     keys = read_keys(given, PLATFORM_KEYS, folder)
-    if problems := _misfits(keys):
+    values = read_status_values(keys)
+    problems = _misfits(keys) + values.problems
+    try:
+        file_format = with_file_keys(Format(), keys)
+        problems += lacking_in(file_format.dialect.encoding, _texts_in_status_files(keys, values))
+    except ConfigError as error:
+        problems += error.args
+    if problems:
         raise ConfigError(*problems)
-    renamed = {name.lower(): text for name, text in keys["status_column."].items()}
     destination = keys["file_handler_url"]
     return PlatformSettings(
         service_url=keys["service_url"].rstrip("/"),
@@ -144,18 +161,40 @@ def read_platform(given: Mapping[str, str], folder: Path) -> PlatformSettings:
             keys["client_key_password"],
             keys["ca_certificate"],
         ),
-        proxy=keys["proxy_url"] and Proxy(keys["proxy_url"], keys["proxy_username"], keys["proxy_password"]),
+        proxy=_proxy(keys),
         timezone=keys["platform_timezone"],
         status_handler=keys["status_handler"],
         result_handler=keys["result_handler"],
         upload_path=keys["upload_path"],
         multipart=keys["upload_as"] == "multipart",
         s3={name.removeprefix("s3."): value for name, value in keys.items() if name.startswith("s3.")},
+        file_format=file_format,
         fields={ours: keys[f"field.{ours}"] for ours in FIELDS},
-        status_columns={ours: name for ours in STATUS_COLUMNS if (name := renamed.get(ours.lower(), ours))},
-        listings={listing: word for listing in Listing if (word := keys[f"status.{listing}"])},
-        statuses={status: keys[f"status.{status}"] or keys["status.rejected"] for status in Status},
+        status_columns=_status_columns(keys),
+        listings=values.listings,
+        listing_literals=values.literals,
+        listing_numbers=values.numbers,
+        statuses=values.statuses,
     )
+
+
+def _proxy(keys: Mapping[str, Any]) -> Proxy | None:
+    if not keys["proxy_url"]:
+        return None
+    return Proxy(keys["proxy_url"], keys["proxy_username"], keys["proxy_password"])
+
+
+def _status_columns(keys: Mapping[str, Any]) -> dict[str, str]:
+    renamed = {name.lower(): text for name, text in keys["status_column."].items()}
+    names = {ours: renamed.get(ours.lower(), ours) for ours in STATUS_COLUMNS}
+    return {ours: name for ours, name in names.items() if name}
+
+
+def _texts_in_status_files(keys: Mapping[str, Any], values: StatusValues) -> dict[str, str]:
+    texts = {"connector_name": keys["connector_name"]}
+    texts |= {f"status_column.{name}": text for name, text in keys["status_column."].items()}
+    texts |= {f"status.{status}": text for status, text in values.statuses.items()}
+    return texts
 
 
 def _misfits(keys: Mapping[str, Any]) -> list[str]:
@@ -174,12 +213,6 @@ def _misfits(keys: Mapping[str, Any]) -> list[str]:
         problems.append("service_url: give the service's root, with no ? or # part.")
     if destination.startswith("https://") and "?" in destination:
         problems.append("file_handler_url: put the ? part at the end of upload_path instead.")
-    if len({(keys[f"status.{listing}"] or "").lower() for listing in Listing}) < len(Listing):
-        problems.append("status.queued, status.cancelling and status.accepted must differ.")
-    polled = {(keys[f"status.{name}"] or "").lower() for name in ("queued", "cancelling", "accepted")}
-    problems += [
-        f"status.{name}: a final status can't be one that is polled for."
-        for name in ("rejected", "success", "failed", "cancelled")
-        if keys[f"status.{name}"] and keys[f"status.{name}"].lower() in polled
-    ]
+    if not _status_columns(keys):
+        problems.append("status_column.*: every column of the status file is left out.")
     return problems

@@ -1,68 +1,123 @@
-"""Writes a source's data in the format that its query asks for."""
+"""Writes a source's data in the format that its query asks for, as one file or as parts."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 from connector.model.errors import InputError
+from connector.model.failures import SourceError
 from connector.model.formats import Format
-from connector.results.csv_format import write_csv
-from connector.results.jsonl_format import write_jsonl
+from connector.results.compression import Write, gzipped
+from connector.results.csv_format import csv_file
+from connector.results.csv_stream import stream_as_lines
+from connector.results.jsonl_format import jsonl_file
+from connector.results.line_parts import write_line_parts
+from connector.results.lines import LineFile, Lines
+from connector.results.parts import Parts
 from connector.results.table import Batch, CsvStream, Raw, Table
+from connector.results.text_format import text_file
 from connector.support.extras import needing
 
-Write = Callable[[Any], object]
+# Told how many rows have been read so far, about once a batch.
+ReportRows = Callable[[int], None]
 
 
-def write_result(data: Table | CsvStream | Raw, form: Format, write: Write, scratch: Path) -> int:
-    """Streams `data` to `write` and returns the number of rows. A Raw has none."""
-    with _compressed(write, form) as output:
-        if isinstance(data, Raw):
-            for piece in data.chunks:
-                output(piece)
-            return 0
-        if isinstance(data, CsvStream):
+def write_result(
+    data: Table | CsvStream | Raw,
+    form: Format,
+    write: Write,
+    scratch: Path,
+    report: ReportRows = lambda rows: None,
+) -> int:
+    """Streams `data` to `write` as one file, whatever its size. Returns its rows, of which a Raw has none."""
+    with gzipped(write) if form.gzipped else nullcontext(write) as output:
+        if not isinstance(data, Table):
             for chunk in data.chunks:
                 output(chunk)
-            return data.rows
-        rows = 0
+                report(_rows_so_far(data))
+            return _rows_so_far(data)
+        table = _CheckedTable(data, form, report)
+        if form.name == "parquet":
+            with needing("parquet"):
+                from connector.results.parquet_format import parquet_rows
+            with parquet_rows(table, form, scratch) as rows:
+                rows.write(0, rows.count, output)
+        else:
+            file = _line_file(table, form)
+            if file.header:
+                output(file.header)
+            for lines in file.blocks:
+                output(lines.data)
+        return table.rows
 
-        def counted() -> Iterator[Batch]:
-            nonlocal rows
-            for batch in filter(None, data.batches):
-                rows += len(batch)
-                yield batch
 
-        _write_table(Table(data.columns, counted()), form, output, scratch)
-        return rows
-
-
-def _write_table(table: Table, form: Format, write: Write, scratch: Path) -> None:
-    if form.name == "csv":
-        write_csv(table, write)
+def write_parts(
+    data: Table | CsvStream, form: Format, parts: Parts, scratch: Path, report: ReportRows
+) -> None:
+    """Writes at least one part, and each within the format's limits."""
+    if isinstance(data, CsvStream):
+        file = stream_as_lines(data)
+        write_line_parts(LineFile(file.header, _reported(file.blocks, report)), form, parts)
         return
+    table = _CheckedTable(data, form, report)
+    if form.name != "parquet":
+        write_line_parts(_line_file(table, form), form, parts)
+        return
+    with needing("parquet"):
+        from connector.results.parquet_format import parquet_rows
+        from connector.results.parquet_parts import write_parquet_parts
+    with parquet_rows(table, form, scratch) as rows:
+        write_parquet_parts(rows, form, parts, after_each=lambda: report(table.rows))
+
+
+def _rows_so_far(data: CsvStream | Raw) -> int:
+    return data.rows if isinstance(data, CsvStream) else 0
+
+
+def _reported(blocks: Iterable[Lines], report: ReportRows) -> Iterator[Lines]:
+    rows = 0
+    for lines in blocks:
+        yield lines
+        rows += lines.count
+        report(rows)
+
+
+def _line_file(table: Table, form: Format) -> LineFile:
+    if form.name == "csv":
+        return csv_file(table, form.dialect)
+    if form.name == "text":
+        return text_file(table, form.dialect)
+    if form.name == "jsonl":
+        return jsonl_file(table)
+    raise SourceError(f"the source gave rows, which format = {form.name} can't send.")
+
+
+class _CheckedTable(Table):
+    """Counts a table's rows as they pass, and lets no empty batch or misshapen row reach a format."""
+
+    def __init__(self, table: Table, form: Format, report: ReportRows) -> None:
+        if not table.columns:
+            raise SourceError("the result has no columns.")
+        if form.name in ("jsonl", "parquet"):
+            _require_distinct_names(table, form)
+        super().__init__(table.columns, self._checked(table.batches, report))
+        self.rows = 0
+
+    def _checked(self, batches: Iterable[Batch], report: ReportRows) -> Iterator[Batch]:
+        width = len(self.columns)
+        for batch in batches:
+            if other_widths := set(map(len, batch)) - {width}:
+                raise SourceError(f"the source gave a row of {min(other_widths)} values for {width} columns.")
+            if batch:
+                self.rows += len(batch)
+                yield batch
+            report(self.rows)
+
+
+def _require_distinct_names(table: Table, form: Format) -> None:
     for name, count in Counter(column.name for column in table.columns).items():
         if count > 1:
             raise InputError(
                 f"two columns are named {name}, which {form.name} can't hold. Rename one with AS."
             )
-    if form.name == "jsonl":
-        write_jsonl(table, write)
-        return
-    with needing("parquet"):
-        from connector.results.parquet_format import write_parquet
-    write_parquet(table, write, scratch, "gzip" if form.compression == "gzip" else "snappy")
-
-
-@contextmanager
-def _compressed(write: Write, form: Format) -> Iterator[Write]:
-    if not form.gzipped:
-        yield write
-        return
-    from isal import isal_zlib
-
-    gzip = isal_zlib.compressobj(wbits=31)
-    yield lambda data: write(gzip.compress(data))
-    write(gzip.flush())

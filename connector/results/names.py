@@ -1,18 +1,70 @@
 """The names under which files are sent."""
 
 import re
+from datetime import datetime
+from itertools import groupby
+from zoneinfo import ZoneInfo
 
 from connector.model.attempts import Attempt
+from connector.model.parameters import Value
+from connector.model.templates import PLACEHOLDER, placeholder_text
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9._-]+|\.{2,}|^[.-]")
+_PART_NUMBER = re.compile(r"(?<=_part)\d+(?=of\d+_[^_.]+(\.|$))")
+_LONGEST_VALUE = 60
+_LONGEST_STEM = 150
+_LONGEST_ENDING = 20
 
 
 def file_stem(attempt: Attempt) -> str:
     """The query's `file_name`, filled in."""
-    query = attempt.query
-    return query.file_name.format(query=query.name, id=attempt.job_id[:60], time=attempt.due.compact)
+    zone = attempt.source.timezone if attempt.source else ZoneInfo("UTC")
+
+    def fill(placeholder: re.Match[str]) -> str:
+        name, pattern = placeholder.groups()
+        if name == "query":
+            return attempt.query.name
+        if name == "id":
+            return attempt.job_id[:_LONGEST_VALUE]
+        if name == "time" and pattern is None:
+            return attempt.due.compact
+        value = datetime.fromisoformat(str(attempt.due)) if name == "time" else attempt.values[name]
+        return _value_text(value, pattern, zone)[:_LONGEST_VALUE]
+
+    return PLACEHOLDER.sub(fill, attempt.query.file_name)
+
+
+def _value_text(value: Value, pattern: str | None, zone: ZoneInfo) -> str:
+    if value is None:
+        return ""
+    items = value if isinstance(value, list) else [value]
+    return "-".join(placeholder_text(item, pattern, zone) for item in items)
 
 
 def file_name(stem: str, random: str, extension: str) -> str:
-    ending = "." + _UNSAFE.sub("-", extension[1:20]) if extension[1:] else ""
-    return f"{_UNSAFE.sub('_', stem)[:150]}_{random}{ending}"
+    """A name that is safe in a URL, a header and a folder. `extension` has its dot, or is empty."""
+    safe_stem = _UNSAFE.sub("_", stem)[:_LONGEST_STEM]
+    safe_ending = _UNSAFE.sub("-", extension[1:_LONGEST_ENDING])
+    return f"{safe_stem}_{random}.{safe_ending}" if safe_ending else f"{safe_stem}_{random}"
+
+
+def part_label(number: int, total: int) -> str:
+    """Like part001of012. All the numbers of one result are equally long, so that names sort."""
+    width = max(3, len(str(total)))
+    return f"part{number:0{width}}of{total:0{width}}"
+
+
+def part_names(stem: str, random: str, extension: str, total: int) -> list[str]:
+    if total == 1:
+        return [file_name(stem, random, extension)]
+    labels = (part_label(number, total) for number in range(1, total + 1))
+    return [file_name(stem, f"{label}_{random}", extension) for label in labels]
+
+
+def with_patterns_for_parts(names: str) -> str:
+    """In names separated by spaces, each run of parts becomes one `STEM_part*of012_RANDOM.csv`."""
+    shortened = []
+    for pattern, group in groupby(names.split(" "), key=lambda name: _PART_NUMBER.sub("*", name)):
+        run = list(group)
+        shortened.append(pattern if len(run) > 1 else run[0])
+    return " ".join(shortened)

@@ -4,31 +4,77 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from connector.model.attempts import Attempt
+from connector.model.errors import InputError
 from connector.model.results import Result, ResultFile
-from connector.results.formats import write_result
-from connector.results.names import file_name, file_stem
+from connector.results.formats import write_parts, write_result
+from connector.results.names import file_name, file_stem, part_names, with_patterns_for_parts
+from connector.results.parts import Part, Parts
 from connector.results.spool import Spool, SpoolWriter
 from connector.results.table import CsvStream, Raw, Table
 
 # Told the rows and the bytes so far, about once a batch.
 ReportProgress = Callable[[int, int], None]
 
+# A status's message is cut at 1,000 characters.
+_LONGEST_NAMES_IN_SUMMARY = 800
+
 
 def save_result(
     data: Table | CsvStream | Raw, attempt: Attempt, spool: Spool, report: ReportProgress
 ) -> Result:
     """The files hold the rows in their order, and each says how many it has."""
-    form = attempt.query.format
-    content_type = form.content_type
     if isinstance(data, Raw):
-        form = replace(form, extension=form.extension or "." + data.extension.lstrip("."))
-        if not form.gzipped:
-            content_type = data.content_type
-    name = file_name(file_stem(attempt), attempt.key, form.ending)
+        return _save_raw(data, attempt, spool, report)
+    form = attempt.query.format
+    save = _save_parts if form.has_limit else _save_whole
+    parts = save(data, attempt, spool, report)
+    names = part_names(file_stem(attempt), attempt.key, form.ending, len(parts))
+    files = [
+        ResultFile(name, form.content_type, part.content, part.rows)
+        for name, part in zip(names, parts, strict=True)
+    ]
+    rows = sum(part.rows for part in parts)
+    report(rows, sum(part.content.size for part in parts))
+    listed = " ".join(names)
+    if len(listed) > _LONGEST_NAMES_IN_SUMMARY:
+        listed = with_patterns_for_parts(listed)
+    return Result(files, rows, f"{rows} rows in {listed}")
+
+
+def _save_whole(
+    data: Table | CsvStream, attempt: Attempt, spool: Spool, report: ReportProgress
+) -> list[Part]:
+    form = attempt.query.format
     with SpoolWriter(spool, attempt.key) as writer:
-        written = write_result(data, form, writer.write, spool.folder)
-        rows = None if isinstance(data, Raw) else written
-        file = ResultFile(name, content_type, writer.save(), rows)
-    report(written, file.content.size)
-    amount = f"{file.content.size} bytes" if rows is None else f"{rows} rows"
-    return Result([file], rows, f"{amount} in {name}")
+        rows = write_result(data, form, writer.write, spool.folder, lambda rows: report(rows, writer.size))
+        return [Part(writer.save(), rows)]
+
+
+def _save_parts(
+    data: Table | CsvStream, attempt: Attempt, spool: Spool, report: ReportProgress
+) -> list[Part]:
+    form = attempt.query.format
+    with Parts(spool, attempt.key) as parts:
+        write_parts(data, form, parts, spool.folder, lambda rows: report(rows, parts.total_size))
+        return parts.save()
+
+
+def _save_raw(reply: Raw, attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:
+    form = attempt.query.format
+    form = replace(form, extension=form.extension or "." + reply.extension.lstrip("."))
+    with SpoolWriter(spool, attempt.key) as writer:
+
+        def write(data: bytes) -> None:
+            if form.max_file_size and writer.size + len(data) > form.max_file_size:
+                raise InputError(
+                    f"the reply is larger than max_file_size, which is {form.max_file_size:,} bytes, and "
+                    "format = raw can't be cut into parts. Ask for less, or raise max_file_size."
+                )
+            writer.write(data)
+            report(0, writer.size)
+
+        write_result(reply, form, write, spool.folder)
+        content = writer.save()
+    name = file_name(file_stem(attempt), attempt.key, form.ending)
+    content_type = form.content_type if form.gzipped else reply.content_type
+    return Result([ResultFile(name, content_type, content)], None, f"{content.size} bytes in {name}")

@@ -2,56 +2,88 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
+from types import NoneType
 from typing import Any
 
 from connector.model import exact_json
+from connector.model.errors import InputError
 from connector.results.table import Kind
+
+# How a value in a boolean column may be spelled.
+TRUTHS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 
 
 def spell_float(value: float) -> str:
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
     if abs(value) < 1e15:
-        return repr(value).removesuffix(".0")
-    # Python turns to an exponent one digit later, and unlike PostgreSQL it will use digits that
+        return float.__repr__(value).removesuffix(".0")
+    # Python turns to an exponent one digit later. And unlike PostgreSQL, it will use digits that
     # lie exactly halfway to the next float.
-    shortest, exact = Decimal(repr(value)), Fraction(value)
+    shortest = Decimal(float.__repr__(value))
     neighbour = math.nextafter(value, math.inf if shortest > value else -math.inf)
     digits = len(shortest.normalize().as_tuple().digits)
-    while math.isfinite(neighbour) and 2 * Fraction(shortest) == exact + Fraction(neighbour):
-        shortest, digits = Decimal(f"{value:.{digits}e}"), digits + 1
+    while math.isfinite(neighbour) and 2 * Fraction(shortest) == Fraction(value) + Fraction(neighbour):
+        shortest = Decimal(f"{value:.{digits}e}")
+        digits += 1
     return format(shortest.normalize(), "e")
 
 
 def spell_real(value: float) -> str:
     """A 32-bit float, in the fewest digits that give it back."""
-    for digits in range(9):
-        shortest = Decimal(f"{value:.{digits}e}")
-        if array("f", [float(shortest)])[0] == value:
+    if not math.isfinite(value):
+        return spell_float(value)
+    for decimals in range(9):
+        text = f"{value:.{decimals}e}"
+        if _reads_back_as_real(float(text), value):
             break
-    return f"{float(shortest):.{digits}e}" if abs(value) >= 1e6 else spell_float(float(shortest))
+    return text if abs(value) >= 1e6 else spell_float(float(text))
+
+
+def _reads_back_as_real(number: float, real: float) -> bool:
+    """PostgreSQL never uses digits that lie halfway between two floats, so both sides must agree."""
+    if number == real:
+        return True
+    below, above = array("f", [math.nextafter(number, -math.inf), math.nextafter(number, math.inf)])
+    return below == above == real
+
+
+def _spell_boolean(value: bool) -> str:
+    return "t" if value else "f"
+
+
+def _spell_decimal(value: Decimal) -> str:
+    return format(value, "f")
 
 
 def _spell_clock(value: datetime | time) -> str:
     text = str(value.replace(tzinfo=None))
-    if value.microsecond:
+    if "." in text:
         text = text.rstrip("0")
-    if value.utcoffset() is None:
-        return text
-    offset = value.strftime("%z")
-    return text + ":".join([offset[:3], offset[3:5], offset[5:7]]).rstrip(":").removesuffix(":00")
+    offset = value.strftime("%z") if value.tzinfo else ""
+    hours, minutes, seconds = offset[:3], offset[3:5], offset[5:7]
+    if seconds:
+        return f"{text}{hours}:{minutes}:{seconds}"
+    if minutes not in ("", "00"):
+        return f"{text}{hours}:{minutes}"
+    return text + hours
 
 
 def _spell_interval(value: timedelta) -> str:
-    sign, size = "-" * (value < timedelta()), abs(value)
-    clock = _spell_clock((datetime.min + timedelta(0, size.seconds, size.microseconds)).time())  # noqa: DTZ901
+    sign = "-" if value < timedelta() else ""
+    size = abs(value)
+    minutes, seconds = divmod(size.seconds, 60)
+    clock = _spell_clock(time(minutes // 60, minutes % 60, seconds, size.microseconds))
     if not size.days:
         return sign + clock
-    days = f"{sign}{size.days} day{'' if value.days == size.days == 1 else 's'}"
+    days = "1 day" if size.days == 1 and not sign else f"{sign}{size.days} days"
     return days if clock == "00:00:00" else f"{days} {sign}{clock}"
 
 
@@ -59,34 +91,87 @@ def _spell_bytes(value: bytes) -> str:
     return "\\x" + value.hex()
 
 
+def spell_json(value: object) -> str:
+    """Valid JSON, whatever a driver has put into an array or an object."""
+    try:
+        return _json(value)
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply.") from None
+
+
+def _json(value: object) -> str:
+    if isinstance(value, exact_json.Number):
+        return value
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return exact_json.quote(value)
+    if isinstance(value, dict):
+        pairs = value.pairs if isinstance(value, exact_json.WithRepeats) else value.items()
+        return "{" + ",".join([f"{exact_json.quote(spell(key))}:{_json(item)}" for key, item in pairs]) + "}"
+    if isinstance(value, list | tuple | array):
+        return "[" + ",".join([_json(item) for item in value]) + "]"
+    if isinstance(value, Decimal) and value.is_finite():
+        return spell(value)
+    return exact_json.quote(spell(value))
+
+
 _TYPES: dict[type, tuple[Kind, Callable[[Any], str]]] = {
     str: (Kind.TEXT, str),
-    int: (Kind.INTEGER, str),
+    int: (Kind.INTEGER, int.__repr__),
     float: (Kind.FLOAT, spell_float),
-    bool: (Kind.BOOLEAN, lambda value: "t" if value else "f"),
-    Decimal: (Kind.DECIMAL, lambda value: format(value, "f")),
+    bool: (Kind.BOOLEAN, _spell_boolean),
+    Decimal: (Kind.DECIMAL, _spell_decimal),
     exact_json.Number: (Kind.DECIMAL, str),
-    date: (Kind.DATE, str),
+    date: (Kind.DATE, date.isoformat),
     time: (Kind.TIME, _spell_clock),
     datetime: (Kind.TIMESTAMP, _spell_clock),
     timedelta: (Kind.TEXT, _spell_interval),
     bytes: (Kind.BYTES, _spell_bytes),
     bytearray: (Kind.BYTES, _spell_bytes),
     memoryview: (Kind.BYTES, _spell_bytes),
-    dict: (Kind.JSON, exact_json.dumps),
-    exact_json.WithRepeats: (Kind.JSON, exact_json.dumps),
-    list: (Kind.JSON, exact_json.dumps),
+    dict: (Kind.JSON, spell_json),
+    list: (Kind.JSON, spell_json),
+    tuple: (Kind.JSON, spell_json),
+    array: (Kind.JSON, spell_json),
+    object: (Kind.TEXT, str),
 }
-_OTHER = (Kind.TEXT, str)
+
+
+@cache
+def _treatment(value_type: type) -> tuple[Kind, Callable[[Any], str]]:
+    """A driver's own subclass is treated as the type that it builds on."""
+    return next(_TYPES[base] for base in value_type.__mro__ if base in _TYPES)
 
 
 def spell(value: object) -> str:
-    return _TYPES.get(type(value), _OTHER)[1](value)
+    value_type: type = type(value)
+    return _treatment(value_type)[1](value)
+
+
+def spell_column(values: Sequence[Any], types: Set[type]) -> Sequence[str | None]:
+    """Spells all the values, which are of these types. NULL stays None."""
+    if types <= {str, NoneType}:
+        return values
+    if types == {int}:
+        return list(map(repr, values))
+    if types == {float}:
+        # Python and PostgreSQL agree on every finite float that isn't whole or huge.
+        return [
+            repr(value) if value % 1 > 0 and -1e15 < value < 1e15 else spell_float(value) for value in values
+        ]
+    spellers = {value_type: _treatment(value_type)[1] for value_type in types}
+    return [None if value is None else spellers[type(value)](value) for value in values]
+
+
+def kind_of_type(value_type: type) -> Kind:
+    return _treatment(value_type)[0]
 
 
 def kind_of(value: object) -> Kind:
+    """More exact than `kind_of_type`, for types whose values may be of two kinds."""
     if isinstance(value, datetime) and value.tzinfo:
         return Kind.TIMESTAMPTZ
+    if isinstance(value, time) and value.tzinfo:
+        return Kind.TEXT
     if isinstance(value, exact_json.Number) and value.lstrip("-").isdigit():
         return Kind.INTEGER
-    return _TYPES.get(type(value), _OTHER)[0]
+    return kind_of_type(type(value))

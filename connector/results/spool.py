@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import TracebackType
 from typing import BinaryIO
 
 from connector.model.content import Content
@@ -35,12 +34,15 @@ def require_room(folder: Path, size: int = 0) -> None:
 
 @dataclass(frozen=True)
 class Spool:
+    """The folder of saved files, each under a key that the journal knows."""
+
     folder: Path
 
     def path(self, key: str) -> Path:
         return self.folder / key
 
     def holds(self, content: Content) -> bool:
+        """False only if the file is surely gone or cut short."""
         try:
             return content.key is None or self.path(content.key).stat().st_size == content.size
         except FileNotFoundError:
@@ -65,7 +67,7 @@ class Spool:
                 self.path(key).unlink()
 
     def remove_run(self, run: str) -> None:
-        """Every key that a run makes starts with its token, so this finds what a killed worker left."""
+        """Takes an attempt's key. Its files all start with that, so this finds what a killed worker left."""
         self.remove([path.name for path in self.folder.glob(f"{run}*")])
 
     def remove_all_but(self, keys: Collection[str]) -> None:
@@ -73,47 +75,64 @@ class Spool:
 
 
 class SpoolWriter:
-    """Collects one file. Unless `save` is called, nothing is left behind."""
+    """Collects one file. Unless it is saved, nothing is left behind."""
 
     def __init__(self, spool: Spool, key: str, inline_limit: int = INLINE_LIMIT) -> None:
-        self._spool, self._key, self._inline_limit = spool, key, inline_limit
+        self._spool = spool
+        self._key = key
+        self._inline_limit = inline_limit
         self._partial = spool.path(f"{key}.partial")
         self._hash = hashlib.sha256()
-        self._head = b""
+        self._head = b""  # all of it, while it is small enough to go inline
         self._file: BinaryIO | None = None
-        self._size = self._room_until = 0
+        self._room_until = 0
+        self.size = 0
 
     def __enter__(self) -> "SpoolWriter":
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        if self._file:
-            self._partial.unlink(missing_ok=True)
-            self._file.close()
+    def __exit__(self, *exception: object) -> None:
+        self.discard()
 
     @property
     def digest(self) -> bytes:
         return self._hash.digest()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         self._hash.update(data)
-        self._size += len(data)
-        if self._size <= self._inline_limit:
+        self.size += len(data)
+        if self.size <= self._inline_limit:
             self._head += data
             return
-        if self._size > self._room_until:
+        if self.size > self._room_until:
             require_room(self._spool.folder, len(data))
-            self._room_until = self._size + _CHECK_ROOM_EVERY
+            self._room_until = self.size + _CHECK_ROOM_EVERY
         if self._file is None:
             self._file = self._partial.open("wb")
             self._file.write(self._head)
         self._file.write(data)
 
     def save(self) -> Content:
+        """After this the bytes are safe from a power cut, so the journal may name them."""
+        if self._file:
+            self._file.flush()
+            os.fsync(self._file.fileno())
+        content = self.close_unsynced()
+        if content.key:
+            sync(self._spool.folder)
+        return content
+
+    def close_unsynced(self) -> Content:
+        """For a caller with many files, which must sync each of them and the folder itself."""
         if self._file is None:
-            return Content(self._size, self.digest, inline=self._head)
-        self._file.flush()
-        os.fsync(self._file.fileno())
+            return Content(self.size, self.digest, inline=self._head)
+        self._file.close()
         self._partial.replace(self._spool.path(self._key))
-        sync(self._spool.folder)
-        return Content(self._size, self.digest, key=self._key)
+        return Content(self.size, self.digest, key=self._key)
+
+    def discard(self) -> None:
+        """Removes what was written, unless it has been saved."""
+        if self._file:
+            self._partial.unlink(missing_ok=True)
+            with suppress(OSError):  # on a full disk, closing tries once more to write what is buffered
+                self._file.close()

@@ -12,6 +12,8 @@ Batch = Sequence[Sequence[Any]]
 
 
 class Kind(StrEnum):
+    """The types of value that the formats tell apart."""
+
     TEXT = "text"
     INTEGER = "integer"
     DECIMAL = "decimal"
@@ -27,7 +29,11 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    """With a `kind`, a `str` value is that kind in PostgreSQL's spelling. Without, values speak."""
+    """A column of a table.
+
+    If it has a `kind`, each `str` in it is a value of that kind as PostgreSQL would spell it. If it has
+    none, each value's Python type says what kind that value is, and a `str` is text.
+    """
 
     name: str
     kind: Kind | None = None
@@ -37,13 +43,15 @@ class Column:
 
 @dataclass
 class Table:
+    """Rows in batches, which can be read once. Each row has a value for every column."""
+
     columns: Sequence[Column]
     batches: Iterable[Batch]
 
 
 @dataclass
 class CsvStream:
-    """CSV that the database spelled itself. `rows` is final once the chunks end."""
+    """Plain CSV with a header, which the database spelled itself. `rows` is final once the chunks end."""
 
     chunks: Iterable[bytes | bytearray] = ()
     rows: int = 0

@@ -49,7 +49,7 @@ class Extraction:
             values=values,
             timeout=query.timeout,
             # An increment must look at each row's values.
-            csv_will_do=query.format.name == "csv" and not query.incremental,
+            csv_will_do=query.format.is_plain_csv and not query.incremental,
             raw=query.format.name == "raw",
         )
 

@@ -1,0 +1,113 @@
+"""Rows as lines of bytes: what CSV, JSON Lines and text have in common."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from connector.model.errors import InputError, quoted
+from connector.model.formats import Encoding
+from connector.results.table import BATCH_BYTES, Column
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Some whole rows, as they go into a file."""
+
+    data: bytes | bytearray
+    count: int
+    # The size of each row, in bytes. It is worked out only where a file is cut among these rows.
+    sizes: Callable[[], Iterable[int]]
+
+    def boundaries(self) -> list[int]:
+        """Where each row starts, and where the last one ends."""
+        return list(accumulate(self.sizes(), initial=0))
+
+
+@dataclass(frozen=True)
+class LineFile:
+    """A result in a format of lines. Each of its parts starts with the header."""
+
+    header: bytes
+    blocks: Iterable[Lines]
+
+
+class LineEncoder:
+    """Turns fields that are ready to be written into lines of bytes."""
+
+    def __init__(self, columns: Sequence[Column], delimiter: str, line_end: str, encoding: Encoding) -> None:
+        self._columns = columns
+        self._delimiter = delimiter
+        self._line_end = line_end
+        self._encoding = encoding
+
+    def encode(self, fields: Sequence[Sequence[str]]) -> Lines:
+        """`fields` has a list for each column, with a text for each row."""
+        lines = list(map(self._delimiter.join, zip(*fields, strict=True)))
+        try:
+            data = encode_exactly(self._line_end.join(lines) + self._line_end, self._encoding)
+        except UnicodeError:
+            self._name_the_column(fields)
+            raise
+
+        def sizes() -> Iterator[int]:
+            return (len((line + self._line_end).encode(self._encoding.codec)) for line in lines)
+
+        return Lines(data, len(lines), sizes)
+
+    def _name_the_column(self, fields: Sequence[Sequence[str]]) -> None:
+        for column, texts in zip(self._columns, fields, strict=True):
+            character = first_lacking("".join(texts), self._encoding)
+            if character is None:
+                continue
+            code = f"U+{ord(character):04X}"
+            if "\ud800" <= character <= "\udfff":
+                raise InputError(
+                    f"the source gave text that isn't valid Unicode, in column {quoted(column.name)}: "
+                    f"{code} is half of a character."
+                )
+            raise InputError(
+                f"column {column.name} holds {quoted(character)} ({code}), which {self._encoding.charset} "
+                "lacks. Set csv.encoding to utf-8, or replace the character in the query."
+            )
+
+
+def encode_exactly(text: str, encoding: Encoding) -> bytes:
+    """Raises UnicodeError rather than change a character, as Shift JIS would turn ¥ into a backslash."""
+    data = text.encode(encoding.codec)
+    if not encoding.codec.startswith("utf-") and data.decode(encoding.codec) != text:
+        raise UnicodeError(f"{encoding.charset} would change the text")
+    return data
+
+
+def first_lacking(text: str, encoding: Encoding) -> str | None:
+    """The first character that the encoding can't hold, if there is one."""
+    for character in dict.fromkeys(text):
+        try:
+            encode_exactly(character, encoding)
+        except UnicodeError:
+            return character
+    return None
+
+
+def in_large_blocks(blocks: Iterable[Lines]) -> Iterator[Lines]:
+    """Joins small blocks, since large ones compress better."""
+    waiting: list[Lines] = []
+    size = 0
+    for block in blocks:
+        waiting.append(block)
+        size += len(block.data)
+        if size >= BATCH_BYTES:
+            yield _joined(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(blocks: Sequence[Lines]) -> Lines:
+    if len(blocks) == 1:
+        return blocks[0]
+    return Lines(
+        data=b"".join([block.data for block in blocks]),
+        count=sum(block.count for block in blocks),
+        sizes=lambda: (size for block in blocks for size in block.sizes()),
+    )
