@@ -50,7 +50,7 @@ class _Collection:
         self._spool = spool
         self._sent = sent
         self._report = report
-        self._size_limit: int | None = None
+        self._size_limit = attempt.query.format.max_file_size
         self._too_large: list[str] = []
         self._changing: list[str] = []
         self._has_more = False

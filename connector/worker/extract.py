@@ -40,7 +40,7 @@ def _extract_increment(
         with source.read(Extraction.of(query, {**attempt.values, "since": increment.since})) as data:
             if not isinstance(data, Table):
                 raise SourceError("an incremental query needs rows, and this one's source gives none.")
-            new_rows = NewRows(increment, data, sent, now, may_have_parts=False)
+            new_rows = NewRows(increment, data, sent, now, may_have_parts=query.format.has_limit)
             result = save_result(new_rows.table, attempt, spool, report)
         if len(result.files) > 1:
             result = replace(result, files=new_rows.with_receipts(result.files))

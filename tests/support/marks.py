@@ -40,6 +40,7 @@ class MarkedQuery:
         self.spool.folder.mkdir()
         self.clock = SetClock()
         self.mark = Mark()
+        self.format = None  # in place of the configured one
         self._attempts = 0
         self._items = None
 
@@ -67,7 +68,7 @@ class MarkedQuery:
         self._attempts += 1
         attempt = Attempt(
             key=f"{self._attempts:032x}",
-            query=query,
+            query=replace(query, format=self.format or query.format),
             source=settings,
             values=bind_text(query.parameters, parameters, zone),
             job_id="1",

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from connector.model.failures import HostTrouble, PassingFault, SourceError
+from connector.model.formats import Format
 from connector.results import spool
 from connector.worker import collect
 from tests.support.marks import MarkedQuery
@@ -108,3 +109,17 @@ def test_a_lost_set_or_a_full_disk_holds_the_job(folder, monkeypatch):
     folder.spool.remove([folder.mark.sent])
     with pytest.raises(HostTrouble, match="connector mark set q start"):
         folder.attempt()
+
+
+def test_a_file_over_the_size_limit_is_named_and_blocks_no_other(folder):
+    folder.format = Format(max_file_size=5)
+    folder.put(a="too long", b="short")
+    result = folder.attempt()
+    assert result.summary.startswith("1 files (NOT SENT: a is larger than max_file_size, 5 B) in ")
+    assert folder.deliver(result) == [b"short"]
+    with pytest.raises(SourceError, match="a is larger than max_file_size"):
+        folder.attempt()
+    folder.format = None
+    assert folder.sent_after() == ["too long"]
+    folder.format = Format(max_file_size=5)
+    assert folder.sent_after(a="too long") == []

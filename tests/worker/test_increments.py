@@ -234,3 +234,34 @@ def test_only_rows_in_the_window_are_looked_at_one_by_one(events, monkeypatch, o
     assert len(events.ids_after(*every_minute(5000))) == 5000
     assert len(looked_at) == 61
     assert events.attempt().mark is None
+
+
+@pytest.mark.parametrize("limit", [{"max_file_rows": 700}, {"max_file_size": "20kB"}])
+def test_after_a_refusal_partway_only_the_other_rows_go(events, limit):
+    events.configure("SELECT *, random() % 2 AS fetched FROM events WHERE at >= :since", **limit)
+    events.add(*every_minute(3000))
+    arrived = events.rows(events.attempt(), only=[0, 2])
+    arrived += events.rows(events.attempt(), only=[1])
+    arrived += events.rows(events.attempt())
+    assert sorted(int(row[0]) for row in arrived) == list(range(3000))
+    assert events.ids_after() == []
+    assert events.spool.path(events.mark.sent).stat().st_size < 20_000
+
+
+def test_receipts_count_even_if_nothing_else_is_new(events):
+    events.configure(max_file_rows=1)
+    events.add((1, NOON), (2, NOON))
+    events.rows(events.attempt(), only=[0])
+    events.execute("DELETE FROM events WHERE id = 2")
+    assert events.ids_after() == []
+    assert not events.mark.receipts
+    assert events.ids_after((2, NOON)) == [2]
+
+
+def test_a_lost_receipt_holds_the_job(events):
+    events.configure(max_file_rows=100)
+    events.add(*every_minute(200))
+    events.rows(events.attempt(), only=[0])
+    events.spool.path(events.mark.receipts[0].key).write_bytes(bytes(4000))
+    with pytest.raises(HostTrouble, match="connector mark set q 2026-01-01"):
+        events.attempt()
