@@ -10,7 +10,7 @@ from connector.results.spool import Spool
 from connector.results.table import Column, Table
 from connector.sources.base import Extraction, Files, Source, SourceError
 from connector.worker.collect import collect_files
-from connector.worker.increments import Increment, NewRows
+from connector.worker.increments import NewRows, start_increment
 from connector.worker.sent_rows import SentRows
 
 _HOST_CLOCK = Clock()
@@ -32,11 +32,8 @@ def _extract_increment(
     source: Source, attempt: Attempt, spool: Spool, report: ReportProgress, now: float
 ) -> Result:
     query = attempt.query
-    assert query.incremental
-    increment = Increment(query.incremental, attempt.mark, source.settings.timezone)
     with SentRows(spool, attempt) as sent:
-        if not sent.since_was_typed():
-            increment.require_not_ahead(now, query.name)
+        increment = start_increment(attempt, sent, source.settings.timezone, now)
         with source.read(Extraction.of(query, {**attempt.values, "since": increment.since})) as data:
             if not isinstance(data, Table):
                 raise SourceError("an incremental query needs rows, and this one's source gives none.")

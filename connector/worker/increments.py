@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from connector.model.attempts import Attempt
 from connector.model.errors import quoted
 from connector.model.failures import HostTrouble
 from connector.model.increments import Incremental, MarkValue, Since, parse_mark
@@ -27,6 +28,8 @@ from connector.worker.window import open_window
 
 # The most by which a time's rank changes when its column gains or loses its offsets.
 _ANY_OFFSET_SECONDS = 24 * 3600
+# A set of up to this many rows forgets none, so that the mark can go back if the clock does.
+MOST_ROWS_FOR_GOING_BACK = 10_000
 
 
 class Increment:
@@ -36,8 +39,8 @@ class Increment:
         self.settings = settings
         self.mark = mark
         self.zone = zone
-        self.since_text = mark.since or settings.start
-        self.lowest: Any = in_zone(parse_mark(self.since_text), zone)  # the lowest value that is wanted
+        # The lowest value that is wanted.
+        self.lowest: Any = in_zone(parse_mark(mark.since or settings.start), zone)
         if type(self.lowest) is not type(parse_mark(settings.start)):
             raise HostTrouble(
                 f"the mark {quoted(mark.value)} can't be compared with incremental.start, "
@@ -60,27 +63,39 @@ class Increment:
         batches = (column.read(batch).not_before(self.lowest).rows for batch in table.batches)
         return Table(table.columns, batches)
 
-    def require_not_ahead(self, now: float, query: str) -> None:
-        """For a `since` that rows have moved: if it is in the future, it hides the rows written until then.
-
-        Nothing can tell which rows before it were sent, so the operator must say.
-        """
+    def is_ahead_of(self, now: float) -> bool:
+        """Whether it starts in the future, and so would hide the rows that are written until then."""
         if not isinstance(self.lowest, datetime):
-            return
+            return False
         start: Any = in_zone(parse_mark(self.settings.start), self.zone)
-        if self.lowest > datetime.fromtimestamp(now, UTC) and self.lowest > start:
-            raise HostTrouble(
-                f"the mark of {query}, {self.mark.value}, is ahead of the clock, {format_time(now)}, so it "
-                "would hide new rows. A stray value or a wrong clock has put it there. If this host's clock "
-                f"and the source's timezone are right, run `connector mark set {query} TIME` with the last "
-                "time up to which the platform has every row."
-            )
+        return bool(self.lowest > datetime.fromtimestamp(now, UTC) and self.lowest > start)
+
+
+def start_increment(attempt: Attempt, sent: SentRows, zone: ZoneInfo, now: float) -> Increment:
+    """If a wrong clock has let the mark run ahead, it goes back as far as the sent set remembers."""
+    query = attempt.query
+    assert query.incremental
+    increment = Increment(query.incremental, attempt.mark, zone)
+    if sent.since_was_typed or not increment.is_ahead_of(now):
+        return increment
+    earlier_mark = replace(attempt.mark, value=sent.complete_from, since=sent.complete_from)
+    increment = Increment(query.incremental, earlier_mark, zone)
+    if increment.is_ahead_of(now):
+        raise HostTrouble(
+            f"the mark of {query.name}, {attempt.mark.value}, is ahead of the clock, {format_time(now)}, so "
+            "it would hide new rows. A stray value or a wrong clock has put it there. If this host's clock "
+            f"and the source's timezone are right, run `connector mark set {query.name} TIME` with the last "
+            "time up to which the platform has every row."
+        )
+    sent.has_changed = True
+    return increment
 
 
 class NewRows:
     """Picks the rows of one result that were never sent. Consume `table`, then ask for receipts and mark.
 
-    Rows are looked at one by one only near those in the sent set, inside the last window, and for receipts.
+    A large result's rows are looked at one by one only near those in the sent set, inside the last window,
+    and for receipts.
     """
 
     def __init__(
@@ -156,9 +171,12 @@ class NewRows:
         self._window.follow(new=values, sent_before=[])
         has_rows_without_value = len(values) < len(rows)
         self._sent.keep_batch(rows.rows, highest=None if has_rows_without_value else max(values))
-        if not self._may_have_parts:
+        if not self._may_have_parts and not self._remembers_all():
             self._sent.drop_batches_below(self._window.start)
         return rows.rows
+
+    def _remembers_all(self) -> bool:
+        return isinstance(self._window.start, datetime) and self._sent.size <= MOST_ROWS_FOR_GOING_BACK
 
     def _entry(self, row: Row, value: MarkValue | None) -> SentRow:
         return SentRow(self._fingerprints.identity(row), self._fingerprints.content(row), rank_of(value))
@@ -183,11 +201,15 @@ class NewRows:
         has_moved = start != self._increment.lowest
         if not self._sent.has_changed and not has_moved:
             return None
-        for batch in self._sent.kept_batches(reaching=start):
-            self._sent.add(self._entries(self._column.read(batch).not_before(start)))
+        complete_from = start
+        if self._remembers_all():
+            complete_from = in_zone(parse_mark(self._sent.complete_from), self._increment.zone)
+        for batch in self._sent.kept_batches(reaching=complete_from):
+            self._sent.add(self._entries(self._column.read(batch).not_before(complete_from)))
         key = self._sent.save(
-            lowest_rank=min(map(rank_of, self._in_both_forms(start))),
-            since_was_typed=self._sent.since_was_typed() and not has_moved,
+            lowest_rank=min(map(rank_of, self._in_both_forms(complete_from))),
+            complete_from=self._spelled_like_the_column(complete_from),
+            since_was_typed=self._sent.since_was_typed and not has_moved,
         )
         return Mark(value=self._highest_text, since=self._spelled_like_the_column(start), sent=key)
 
@@ -198,11 +220,14 @@ class NewRows:
         return [_shown_in(value, UTC), _shown_in(value, self._increment.zone)]
 
     def _spelled_like_the_column(self, value: MarkValue) -> str:
-        if self._column.has_offsets is None and value == self._increment.lowest:
-            return self._increment.since_text
-        if isinstance(value, datetime) and not self._column.has_offsets:
-            return spell(_shown_in(value, self._increment.zone).replace(tzinfo=None))
-        return spell(value)
+        if not isinstance(value, datetime):
+            return spell(value)
+        has_offsets = self._column.has_offsets
+        if has_offsets is None:  # no row has shown it
+            has_offsets = not is_local(value)
+        if has_offsets:
+            return spell(value)
+        return spell(_shown_in(value, self._increment.zone).replace(tzinfo=None))
 
 
 def _columns_of(result: Table, settings: Incremental) -> Sequence[Column]:

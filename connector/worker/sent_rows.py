@@ -69,6 +69,9 @@ class SentRows(SentSet):
             "parameters if it has any. No row is lost, and those from there on go again."
         )
         super().__init__(spool, attempt, way_on)
+        self.size = 0  # its entries, and the new rows that it has been given
+        self.complete_from = since  # it has every sent row from this value on
+        self.since_was_typed = attempt.mark.sent is None  # by the operator, and no row has moved it
         self.has_first_format_entries = False
         self.has_changed = bool(attempt.mark.receipts)  # the old set no longer says it all
 
@@ -80,12 +83,9 @@ class SentRows(SentSet):
             self._sql(f"{add} SELECT identity, content, rank FROM old.rows")
         self._insert(f"{add} VALUES (?, ?, ?)", self._received_entries())
         self.has_first_format_entries = bool(self._sql("SELECT 1 FROM entries WHERE content IS NULL LIMIT 1"))
-
-    def since_was_typed(self) -> bool:
-        """Whether the mark's `since` is still the operator's own, and no row has moved it."""
+        [(self.size,)] = self._sql("SELECT count(*) FROM entries")
         if "facts" in self._old_tables:
-            return bool(self._sql("SELECT since_was_typed FROM old.facts")[0][0])
-        return self._attempt.mark.sent is None
+            [(self.complete_from, self.since_was_typed)] = self._sql("SELECT * FROM old.facts")
 
     def has_any_between(self, lowest: float, highest: float) -> bool:
         statement = "SELECT 1 FROM entries WHERE rank BETWEEN :lowest AND :highest LIMIT 1"
@@ -153,6 +153,7 @@ class SentRows(SentSet):
         With no `highest` value, the batch never leaves it.
         """
         self.has_changed = True
+        self.size += len(rows)
         packed = _packed(rows)
         require_room(self._spool.folder, len(packed))
         self._insert("INSERT INTO batches VALUES (?, ?)", [(_as_float(highest), packed)])
@@ -167,15 +168,20 @@ class SentRows(SentSet):
         for (packed,) in self._stream(statement, lowest=lowest):
             yield pickle.loads(packed)
 
-    def save(self, lowest_rank: float, since_was_typed: bool) -> str:
+    def save(self, lowest_rank: float, complete_from: str, since_was_typed: bool) -> str:
         """Writes the successor, without the entries below `lowest_rank`, and returns its key."""
         statements = [
             """CREATE TABLE new.rows AS SELECT identity, content, rank FROM entries
                WHERE rank >= :lowest_rank AND (met OR rank <> :no_rank)""",
-            "CREATE TABLE new.facts AS SELECT :since_was_typed AS since_was_typed",
+            """CREATE TABLE new.facts AS
+               SELECT :complete_from AS complete_from, :since_was_typed AS since_was_typed""",
         ]
         return self._save(
-            statements, lowest_rank=lowest_rank, no_rank=NO_RANK, since_was_typed=since_was_typed
+            statements,
+            lowest_rank=lowest_rank,
+            no_rank=NO_RANK,
+            complete_from=complete_from,
+            since_was_typed=since_was_typed,
         )
 
 

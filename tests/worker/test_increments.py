@@ -7,6 +7,7 @@ import pytest
 from connector.model.errors import InputError
 from connector.model.failures import HostTrouble
 from connector.model.marks import Mark
+from connector.worker import increments
 from connector.worker.fingerprints import RowFingerprints
 from tests.support.marks import Events
 
@@ -16,6 +17,12 @@ NOON = "2026-03-04 12:00:00"
 @pytest.fixture
 def events(desk):
     return Events(desk)
+
+
+@pytest.fixture
+def short_memory(monkeypatch):
+    """As with many rows, the sent set holds only those in the window."""
+    monkeypatch.setattr(increments, "MOST_ROWS_FOR_GOING_BACK", 0)
 
 
 def every_minute(count, start=datetime(2026, 3, 4), first_id=0):
@@ -53,7 +60,7 @@ def test_local_times_in_the_repeated_hour_all_arrive(events, look_back):
 @pytest.mark.parametrize(
     "stray", ["2206-03-04 12:00:00", "9999-12-31T23:59:59-05:00", "infinity", "20260-03-04 12:00:00Z"]
 )
-def test_a_row_from_the_future_goes_once_and_hides_nothing(events, stray):
+def test_a_row_from_the_future_goes_once_and_hides_nothing(events, short_memory, stray):
     events.configure("SELECT * FROM events WHERE at >= :since OR id = 2")
     assert events.ids_after((1, NOON), (2, stray)) == [1, 2]
     assert events.mark.value == NOON
@@ -79,7 +86,7 @@ def test_the_window_follows_a_source_whose_clock_is_always_ahead(events):
 
 
 @pytest.mark.parametrize("stray", [2**63 - 1, 9_999_999, 1e300, float("inf")])
-def test_a_huge_stray_number_goes_once_and_hides_nothing(events, stray):
+def test_a_huge_stray_number_goes_once_and_hides_nothing(events, short_memory, stray):
     events.configure(incremental__start=0)
     assert len(events.ids_after((0, stray), *[(n, 5_000_000 + n) for n in range(1, 300)])) == 300
     assert events.mark.since == str(5_000_299 - 1000)
@@ -94,7 +101,18 @@ def test_the_window_follows_numbers_that_go_on_after_a_leap(events):
     assert events.mark.since == str(10**9 + 150 - 1000)
 
 
-def test_a_mark_that_a_wrong_clock_let_through_holds_the_job(events):
+def test_the_mark_goes_back_with_a_clock_that_was_ahead(events):
+    events.ids_after((1, "2026-03-04 09:00:00"), (2, NOON))
+    events.ids_after((3, "2026-03-24 12:00:00"), (4, "2026-03-24 15:00:00"))
+    events.clock.moment = datetime(2026, 3, 4, 15, tzinfo=UTC)
+    assert events.ids_after() == []
+    assert events.mark.value == NOON
+    events.clock.moment = datetime(2026, 3, 25, tzinfo=UTC)
+    assert events.ids_after((5, "2026-03-04 16:00:00"), (6, "2026-03-24 12:30:00")) == [5, 6]
+    assert events.ids_after() == []
+
+
+def test_a_mark_that_is_ahead_and_cant_go_back_holds_the_job(events, short_memory):
     events.ids_after((1, "2026-03-24 12:00:00"))
     events.clock.moment = datetime(2026, 3, 4, 12, tzinfo=UTC)
     with pytest.raises(HostTrouble, match=r"ahead of the clock.*connector mark set q TIME"):
@@ -157,7 +175,7 @@ def test_a_row_does_not_go_again_because_its_other_columns_change(events):
         {"incremental__start": "2026-06-01"},
     ],
 )
-def test_a_changed_definition_neither_repeats_nor_hides_a_row(events, change):
+def test_a_changed_definition_neither_repeats_nor_hides_a_row(events, short_memory, change):
     events.ids_after((1, "2026-03-01 12:00:00", 2), (2, "2026-03-04 11:30:00", 3), (3, NOON, 4))
     events.configure(**change)
     assert events.ids_after((4, NOON, 3)) == [4]
@@ -173,7 +191,7 @@ def test_a_start_of_another_kind_holds_the_job(events):
 
 @pytest.mark.parametrize("zone", ["UTC", "Pacific/Kiritimati", "America/Los_Angeles"])
 @pytest.mark.parametrize("offset", ["", "+01:00"])
-def test_a_changed_timezone_neither_repeats_nor_hides_a_row(events, zone, offset):
+def test_a_changed_timezone_neither_repeats_nor_hides_a_row(events, short_memory, zone, offset):
     events.configure("SELECT *, random() AS fetched FROM events WHERE at >= :since")
     events.ids_after(
         (1, f"2026-03-04 10:30:00{offset}"), (2, f"2026-03-04 11:30:00{offset}"), (3, NOON + offset)
@@ -193,7 +211,7 @@ def test_a_changed_timezone_neither_repeats_nor_hides_a_row(events, zone, offset
         ("0", 500, 500.0),
     ],
 )
-def test_a_column_that_is_spelled_anew_repeats_no_row(events, start, before, after):
+def test_a_column_that_is_spelled_anew_repeats_no_row(events, short_memory, start, before, after):
     events.configure(incremental__start=start, incremental__key="id, at")
     events.ids_after((1, before))
     events.execute("UPDATE events SET at = ?, id = '1.00'", [[after]])
@@ -224,7 +242,7 @@ def test_a_poisoned_mark_of_the_first_format_holds_the_job(events):
 
 
 @pytest.mark.parametrize("order", ["at", "at DESC"])
-def test_only_rows_in_the_window_are_looked_at_one_by_one(events, monkeypatch, order):
+def test_only_rows_in_the_window_are_looked_at_one_by_one(events, short_memory, monkeypatch, order):
     looked_at = []
     content = RowFingerprints.content
     monkeypatch.setattr(
@@ -237,7 +255,7 @@ def test_only_rows_in_the_window_are_looked_at_one_by_one(events, monkeypatch, o
 
 
 @pytest.mark.parametrize("limit", [{"max_file_rows": 700}, {"max_file_size": "20kB"}])
-def test_after_a_refusal_partway_only_the_other_rows_go(events, limit):
+def test_after_a_refusal_partway_only_the_other_rows_go(events, short_memory, limit):
     events.configure("SELECT *, random() % 2 AS fetched FROM events WHERE at >= :since", **limit)
     events.add(*every_minute(3000))
     arrived = events.rows(events.attempt(), only=[0, 2])

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from connector.model.failures import HostTrouble
+from connector.worker import increments
 from tests.support.marks import Events
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -39,6 +40,8 @@ class World:
         self.spelling = spelling
         self.now = STARTS[seed % 2]
         self.clock_error = timedelta()
+        # The mark can follow a source's wrong clock, and come back only while the sent set is small.
+        self.shares_the_clock = seed % 4 == 3 and spelling != "numbers"
         self.written = Counter()
         self.arrived = Counter()
         self.events = Events(desk)
@@ -51,6 +54,8 @@ class World:
 
     def write(self, moment, count):
         """Keys repeat, and now and then a whole row does."""
+        if moment and self.shares_the_clock:
+            moment += self.clock_error
         at = moment and SPELLINGS[self.spelling](moment)
         rows = [(self.random.randrange(4), at, self.random.randrange(30)) for _ in range(count)]
         self.events.add(*rows)
@@ -69,7 +74,10 @@ class World:
         self.now += timedelta(minutes=self.random.choice([1, 5, 15, 30]))
 
     def change_the_clock(self):
-        self.clock_error = timedelta(hours=self.random.choice([0, 0, 0, -480, -1, 1, 480]))
+        if self.shares_the_clock:
+            self.deliver_all()  # only a job can notice that the clock was put right
+        errors = [0, 480] if self.shares_the_clock else [0, 0, 0, -480, -1, 1, 480]
+        self.clock_error = timedelta(hours=self.random.choice(errors))
 
     def change_the_query(self):
         self.events.configure(
@@ -121,8 +129,10 @@ STEPS = {
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_every_row_arrives_exactly_once(desk, spelling, seed):
+def test_every_row_arrives_exactly_once(desk, monkeypatch, spelling, seed):
     world = World(desk, spelling, seed)
+    if not world.shares_the_clock:
+        monkeypatch.setattr(increments, "MOST_ROWS_FOR_GOING_BACK", world.random.choice([0, 40]))
     world.change_the_query()
     for step in world.random.choices(list(STEPS), list(STEPS.values()), k=100):
         step(world)
