@@ -61,39 +61,45 @@ def mariadb(rig: Rig) -> Lines:
     )
 
 
-def processor_seconds(rig: Rig, site: Site, query: str) -> float:
-    """What the agent and its workers spend on one request. Other load hardly changes that."""
-    before = {pid: cpu_seconds(pid) for pid in [site.agent.pid, *site.workers()]}
+def processor_seconds(pid: int) -> float:
+    """Unlike `cpu_seconds`, this counts threads that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def request_costs(site: Site, query: str) -> tuple[float, float]:
+    """Seconds from Queued to Success, and of processor time in the agent and its workers."""
+    before = {pid: processor_seconds(pid) for pid in [site.agent.pid, *site.workers()]}
     sent_before = len(site.stub.files("results"))
-    rig.request(site, query, "n=0")
-    spent = sum(cpu_seconds(pid) - before.get(pid, 0) for pid in [site.agent.pid, *site.workers()])
+    elapsed = Rig.request(site, query, "n=0")
+    spent = sum(processor_seconds(pid) - before.get(pid, 0) for pid in [site.agent.pid, *site.workers()])
     for file in site.stub.files("results")[sent_before:]:
         os.truncate(file.path, 0)
-    return spent
+    return elapsed, spent
+
+
+def parts_against_one_file(rig: Rig, name: str, **keys: str) -> tuple[str, str]:
+    def prepare(site: Site) -> None:
+        site.source("big", **rig.postgresql.keys())
+        site.query("whole", QUERY.format(":n"), "big", param__n="integer", **keys)
+        site.query("parts", QUERY.format(":n"), "big", param__n="integer", max_file_size="10MB", **keys)
+
+    with rig.site(prepare) as site:
+        request_costs(site, "whole")  # to warm up
+        pairs = [(request_costs(site, "parts"), request_costs(site, "whole")) for _ in range(rig.runs)]
+        peak = peak_pss(site, partial(request_costs, site, "parts"))
+    elapsed = statistics.median(cut[0] / whole[0] for cut, whole in pairs)
+    spent = statistics.median(cut[1] / whole[1] for cut, whole in pairs)
+    return (
+        f"PostgreSQL to {name}, in parts of 10 MB",
+        f"{elapsed:.2f}× the time of one file, {spent:.2f}× the agent's processor time, {peak:.0f} MiB",
+    )
 
 
 def parts(rig: Rig) -> Lines:
-    for name, keys in (
-        ("CSV", {}),
-        ("gzipped CSV", {"compression": "gzip"}),
-        ("Parquet", {"format": "parquet"}),
-    ):
-
-        def prepare(site: Site, keys: dict[str, str] = keys) -> None:
-            site.source("big", **rig.postgresql.keys())
-            site.query("whole", QUERY.format(":n"), "big", param__n="integer", **keys)
-            site.query("parts", QUERY.format(":n"), "big", param__n="integer", max_file_size="10MB", **keys)
-
-        with rig.site(prepare) as site:
-            spend = partial(processor_seconds, rig, site)
-            cut, whole, ratio = rig.paired(partial(spend, "parts"), partial(spend, "whole"))
-            ask = partial(rig.request, site, parameters="n=0")
-            _, _, elapsed = rig.paired(partial(ask, "parts"), partial(ask, "whole"))
-            yield (
-                f"PostgreSQL to {name} in parts of 10 MB",
-                f"{elapsed:.2f}× the time of one file, and {ratio:.2f}× the agent's processor time "
-                f"({cut:.2f} s against {whole:.2f} s); {peak_pss(site, partial(ask, 'parts')):.0f} MiB",
-            )
+    yield parts_against_one_file(rig, "CSV")
+    yield parts_against_one_file(rig, "gzipped CSV", compression="gzip")
+    yield parts_against_one_file(rig, "Parquet", format="parquet")
 
 
 def backlog_rate(site: Site, count: int = 2000) -> float:

@@ -15,13 +15,21 @@ _ALL_BUT_QUOTES_AND_LINE_ENDS = bytes(set(range(256)) - set(b'"\n'))
 
 
 def stream_as_lines(stream: CsvStream) -> LineFile:
-    blocks = _whole_rows(stream.chunks)
+    blocks = _counted_rows(stream) if stream.counts_each_chunk else _whole_rows(stream.chunks)
     first = next(blocks, None)
     if first is None:
         return LineFile(b"", [])
     header_size = next(iter(first.sizes()))
     rest = _lines(first.data[header_size:], first.count - 1)
     return LineFile(bytes(first.data[:header_size]), chain([rest], blocks))
+
+
+def _counted_rows(stream: CsvStream) -> Iterator[Lines]:
+    rows_before = -1  # so that the header counts as a line
+    for chunk in stream.chunks:
+        if chunk:
+            yield _lines(chunk, stream.rows - rows_before)
+            rows_before = stream.rows
 
 
 def _whole_rows(chunks: Iterable[bytes | bytearray]) -> Iterator[Lines]:

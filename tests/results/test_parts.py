@@ -132,6 +132,19 @@ def test_a_databases_csv_is_cut_as_our_own_is(saver, texts, chunk_size, most_row
     ]
 
 
+def test_a_source_that_counts_its_own_rows_gives_the_same_parts(saver):
+    def chunks():
+        for stream.rows, chunk in ((1, b'"a\nb"\n"x\ny"\n'), (1, b""), (4, b"b\nc\nd\n")):
+            yield chunk
+
+    stream = CsvStream(chunks(), counts_each_chunk=True)
+    files = saver.save(stream, Format(max_file_rows=3)).files
+    assert [(file.rows, saver.read(file)) for file in files] == [
+        (3, b'"a\nb"\n"x\ny"\nb\nc\n'),
+        (1, b'"a\nb"\nd\n'),
+    ]
+
+
 def test_postgresql_is_cut_between_rows_and_not_at_quoted_line_ends(on_postgresql):
     sql = """SELECT i, E'a"\\n\\n' || md5(i::text) AS "x\ny" FROM generate_series(1, 20000) AS i"""
     header, *rows = parse_csv(on_postgresql.run(sql))
