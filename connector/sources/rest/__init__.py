@@ -1,1 +1,1 @@
-"""JSON APIs."""
+"""Web APIs."""

@@ -1,74 +1,79 @@
-"""Finds rows and columns in JSON pages."""
+"""Reads a reply as JSON, and finds things in it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+import json
+import re
 from typing import Any
 
-from connector.model.errors import quoted
-from connector.results.table import BATCH_ROWS, Batch, Column, Table
+from connector.model import exact_json
+from connector.model.errors import InputError, quoted
+from connector.net.http import Reply
 from connector.sources.base import SourceError
 
 MISSING = object()
+WHOLE_REPLY = "."
+
+
+def read_document(reply: Reply) -> Any:
+    try:
+        return exact_json.loads(_text_of(reply))
+    except InputError as error:
+        raise SourceError(
+            f"the reply can't be used: {error} To send a CSV or XML reply as it is, set format = raw."
+        ) from None
+
+
+def _text_of(reply: Reply) -> str:
+    """JSON is Unicode, and many servers label it ISO-8859-1 all the same. A few of them mean it."""
+    for encoding in (json.detect_encoding(reply.body), reply.charset or "utf-8"):
+        try:
+            return reply.body.decode(encoding)
+        except (UnicodeError, LookupError):
+            continue
+    raise SourceError("the reply is neither UTF-8 nor in a charset that its Content-Type names.")
 
 
 def find(document: Any, path: str) -> Any:
-    """Follows `a.b.c`. A member's own name may have dots in it, as `@odata.nextLink` has."""
+    """Follows `a.b.c`, or gives MISSING. A number picks from a list, and -1 picks the last.
+
+    A member's own name may have dots in it, as `@odata.nextLink` has.
+    """
+    if isinstance(document, list):
+        return _find_in_list(document, path)
     if not isinstance(document, dict):
         return MISSING
     if path in document:
         return document[path]
     for name, value in document.items():
-        if path.startswith(f"{name}.") and (found := find(value, path[len(name) + 1 :])) is not MISSING:
-            return found
+        if path.startswith(f"{name}."):
+            found = find(value, path.removeprefix(f"{name}."))
+            if found is not MISSING:
+                return found
     return MISSING
 
 
-def members(document: Any, depth: int = 3) -> Iterator[tuple[str, Any]]:
-    """Each member's path and value, lists aside."""
-    for name, value in document.items() if isinstance(document, dict) and depth else ():
-        yield name, value
-        yield from ((f"{name}.{path}", inner) for path, inner in members(value, depth - 1))
+def _find_in_list(items: list[Any], path: str) -> Any:
+    step, _, rest = path.partition(".")
+    if not re.fullmatch(r"-?[0-9]{1,9}", step) or not -len(items) <= int(step) < len(items):
+        return MISSING
+    item = items[int(step)]
+    return find(item, rest) if rest else item
 
 
-def _refuse_typos(chosen: Sequence[str], rows: list[dict[str, Any]]) -> None:
-    """A member may be absent from a whole page, so only the same letters in another spelling count."""
-
-    def letters(name: str) -> str:
-        return "".join(sorted(filter(str.isalnum, name.lower())))
-
-    present = {path for row in rows[:BATCH_ROWS] for path, _ in members(row)}
-    unchosen = {letters(path): path for path in present.difference(chosen)}
-    for name in chosen:
-        if name not in present and letters(name) in unchosen:
-            raise SourceError(f"columns: no row has {name}. Did you mean {quoted(unchosen[letters(name)])}?")
+def is_one_row(document: Any, rows_path: str | None) -> bool:
+    return rows_path == WHOLE_REPLY and isinstance(document, dict)
 
 
-def rows_in(document: Any, path: str | None) -> list[dict[str, Any]]:
-    rows = find(document, path) if path else document
-    if not isinstance(rows, list):
-        found = f" Its members are {quoted(', '.join(document), 200)}." if isinstance(document, dict) else ""
-        raise SourceError(
-            f"the reply has no list at {path or 'its top'}. Set rows to where the list is.{found}"
-        )
-    return [row if isinstance(row, dict) else {"value": row} for row in rows]
-
-
-def as_table(pages: Iterator[list[dict[str, Any]]], chosen: Sequence[str] | None) -> Table:
-    first = next(filter(None, pages), [])
-    names = chosen or list(dict.fromkeys(chain.from_iterable(first))) or ["value"]
-    _refuse_typos(chosen or (), first)
-
-    def batches() -> Iterator[Batch]:
-        for page in chain([first], pages):
-            if not chosen and (late := set(chain.from_iterable(page)).difference(names)):
-                raise SourceError(
-                    f"a later page has the member {quoted(min(late))}, which the first lacked. "
-                    "List the members that you want in columns."
-                )
-            for start in range(0, len(page), BATCH_ROWS):
-                yield [
-                    [None if (value := find(row, name)) is MISSING else value for name in names]
-                    for row in page[start : start + BATCH_ROWS]
-                ]
-
-    return Table([Column(name) for name in names], batches())
+def rows_in(document: Any, path: str | None) -> list[Any]:
+    if is_one_row(document, path):
+        return [document]
+    rows = document if path in (None, WHOLE_REPLY) else find(document, str(path))
+    if rows is None:  # as Go and others write an empty list
+        return []
+    if isinstance(document, exact_json.WithRepeats) and sum(name == path for name, _ in document.pairs) > 1:
+        raise SourceError(f"the reply has {path} twice, so there is no telling which rows are meant.")
+    if isinstance(rows, list):
+        return rows
+    advice = "Set rows to where the list is, or to . if the reply is one row."
+    if isinstance(document, dict):
+        advice += f" Its members are {quoted(', '.join(document), 200)}."
+    raise SourceError(f"the reply has no list at {path or 'its top'}. {advice}")

@@ -1,159 +1,158 @@
-"""A JSON API as a source."""
+"""A web API as a source."""
 
-import hashlib
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
-from connector.model import exact_json
 from connector.model.errors import InputError
+from connector.model.increments import Since
 from connector.model.parameters import Parameter
-from connector.model.templates import with_declared_names
-from connector.model.units import parse_count
-from connector.net.failures import HttpFailure, Stage
-from connector.net.http import HttpClient, Proxy, Reply
-from connector.net.retry import is_passing, with_quick_retries
-from connector.net.tls import TlsFiles, load_material
-from connector.net.urls import web_url
-from connector.results.table import Table
-from connector.sources.base import Extraction, PassingFault, Source, SourceError, SourceSettings, Unreachable
-from connector.sources.rest.addresses import Pager, first_url
-from connector.sources.rest.auth import NEEDS, Authentication
-from connector.sources.rest.documents import as_table, rows_in
-from connector.support.keys import Key, choice, matching, names
-from connector.support.secrets import Secret, remember
+from connector.net.failures import HttpFailure
+from connector.net.http import HttpRequest
+from connector.net.urls import origin, web_url
+from connector.results.table import Raw, Table
+from connector.sources.base import Extraction, Source, SourceSettings
+from connector.sources.rest.api import Api
+from connector.sources.rest.asking import Asker
+from connector.sources.rest.auth import KEYS_NEEDED, auth_header_name
+from connector.sources.rest.columns import as_table
+from connector.sources.rest.headers import HEADER_NAME, check_header_names
+from connector.sources.rest.pages import read_page
+from connector.sources.rest.paging import Pager, open_pager
+from connector.sources.rest.plan import QUERY_KEYS, RestPlan, make_plan, require_every_row
+from connector.sources.rest.raw import as_raw, require_one_reply
+from connector.sources.rest.request_maker import RequestMaker
+from connector.sources.rest.trouble import holding, trouble_with_reply
+from connector.support.keys import Key, choice, matching
+from connector.support.secrets import Secret
 
 _URL = web_url("https", "http")
-_PAIR_NAME = matching(r"[\w$.\[\]-]+", "a query parameter's name")
+_TEST_SECONDS = 30.0
+_PAST_THE_END = (404, 416)
 
 
 class RestSource(Source):
+    """Reads JSON pages as rows, or passes one reply on as it came."""
+
+    gives_raw = True
     source_keys = (
         Key("url", _URL, "Give the API's root URL.", required=True),
-        Key("auth", choice(*NEEDS), "The kind of authentication.", "none"),
+        Key("auth", choice(*KEYS_NEEDED), "The kind of authentication.", "none"),
         Key("username", str, "For basic."),
         Key("password", Secret, "For basic."),
         Key("token", Secret, "For bearer."),
-        Key("header_name", matching(r"[A-Za-z0-9_-]+", "a header's name"), "For header."),
+        Key("header_name", matching(HEADER_NAME, "a header's name"), "For header."),
         Key("header_value", Secret, "For header."),
         Key("token_url", _URL, "For oauth2, which uses the client credentials grant."),
         Key("client_id", str, "For oauth2."),
         Key("client_secret", Secret, "For oauth2."),
         Key("client_auth", choice("basic", "form"), "For oauth2: where the id and secret travel.", "basic"),
         Key("scope", str, "For oauth2."),
+        Key("header.", Secret, "A header to send with every query."),
         Key("ca_certificate", Path, "When set, the only authorities trusted."),
-        Key("client_certificate", Path, "A PEM chain or a PKCS#12 file."),
+        Key("client_certificate", Path, "A chain in PEM, DER or PKCS#7, or a PKCS#12 file."),
         Key("client_key", Path, "The key, unless it is in the same file."),
         Key("client_key_password", Secret, "The password of either."),
         Key("proxy_url", _URL, "A proxy for this source alone."),
         Key("proxy_username", str, "The proxy's user."),
         Key("proxy_password", Secret, "The proxy's password."),
     )
-    query_keys = (
-        Key("path", str, "Give the path under the source's url, like /meters/{meter}.", required=True),
-        Key("rows", str, "Where the list is in the JSON, like data.items; by default at its top."),
-        Key("columns", names, "The members to send; by default all those on the first page."),
-        Key("paging", choice("none", "link", "cursor", "offset", "page"), "How pages follow."),
-        Key("paging.next", str, "Where the next link or cursor is in the JSON."),
-        Key("paging.parameter", _PAIR_NAME, "The query parameter that carries the cursor, offset or page."),
-        Key("paging.start", partial(parse_count, least=0), "The first offset or page; by default 0 or 1."),
-        Key("paging.size", parse_count, "How many rows to ask for in a page."),
-        Key("paging.size_parameter", _PAIR_NAME, "The query parameter that carries the size.", "limit"),
-    )
+    query_keys = QUERY_KEYS
+
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._api = Api(settings.options)
+        self._cancelled = threading.Event()
 
     @classmethod
     def validate(cls, settings: SourceSettings) -> None:
-        auth = settings.options["auth"]
-        if missing := [key for key in NEEDS[auth] if not settings.options[key]]:
+        options = settings.options
+        auth = options["auth"]
+        if missing := [key for key in KEYS_NEEDED[auth] if not options[key]]:
             raise InputError(f"auth = {auth} needs {' and '.join(missing)}.")
-        for kind, keys in NEEDS.items():
-            if auth == "none" and (given := [key for key in keys if settings.options[key]]):
+        for kind, keys in KEYS_NEEDED.items():
+            given = [key for key in keys if options[key]]
+            if given and auth == "none":
                 raise InputError(f"{given[0]} is set but wouldn't be sent. Add auth = {kind}.")
+        check_header_names(options["header."], auth_header_name(options))
 
     @classmethod
     def prepare(
         cls, settings: SourceSettings, options: Mapping[str, Any], parameters: Collection[Parameter]
-    ) -> Any:
-        if "://" in options["path"].partition("?")[0]:
-            raise InputError("path: it is added to the source's url, so it can't name a host.")
-        if options["paging"] == "cursor" and not options["paging.next"]:
-            raise InputError("paging = cursor needs paging.next: where the next cursor is in the JSON.")
-        return {**options, "path": with_declared_names("path", options["path"], parameters)}
+    ) -> RestPlan:
+        return make_plan(options, parameters, auth_header_name(settings.options))
 
-    @contextmanager
-    def _session(self) -> Iterator[None]:
-        """Connects afresh for each job, so that replaced certificates and secrets are picked up."""
-        options = self.settings.options
-        for _, value in parse_qsl(urlsplit(options["url"]).query):
-            if len(value) >= 8:  # where some APIs take their key
-                remember(value)
-        files = TlsFiles(
-            *map(options.get, ("client_certificate", "client_key", "client_key_password", "ca_certificate"))
-        )
-        context = load_material(files).context()
-        proxy = options["proxy_url"] and Proxy(
-            options["proxy_url"], options["proxy_username"], options["proxy_password"]
-        )
-        self._client = HttpClient(lambda: context, proxy)
-        self._auth = Authentication(options, self._client)
-        self._answered = False
-        try:
-            yield
-        except HttpFailure as failure:
-            if failure.stage in (Stage.CONNECT, Stage.PROXY) and is_passing(failure) and not self._answered:
-                raise Unreachable(str(failure)) from None
-            raise (PassingFault if is_passing(failure) else SourceError)(str(failure)) from None
-        finally:
-            self._client.close()
+    @classmethod
+    def require_every_row(cls, plan: RestPlan, column: str) -> None:
+        require_every_row(plan, column)
 
-    def _get(self, url: str, seconds: float) -> Reply:
-        def ask() -> Reply:
-            return self._client.get(url, {"Accept": "application/json", **self._auth.headers()}, seconds)
+    @classmethod
+    def origin(cls, settings: SourceSettings, plan: RestPlan) -> dict[str, str]:
+        """Without query strings, where some APIs take their key, or the scheme, which changes no row."""
+        url = settings.options["url"]
+        _, host, port = origin(url)
+        server = host if port in (80, 443) else f"{host}:{port}"
+        parts = [urlsplit(url).path, plan.path.partition("?")[0]]
+        return {"address": "/".join([server, *filter(None, (part.strip("/") for part in parts))])}
 
-        reply = ask()
-        if reply.status == 401 and self._answered and self._auth.forget_token():
-            reply = ask()
-        self._answered = True
-        if reply.status in (401, 403):
-            raise reply.failure("Check the source's auth and credentials.")
-        return reply
+    def connect(self) -> None:
+        self._api.connect()
 
     def test(self) -> None:
-        with self._session():
-            reply = self._get(self.settings.options["url"], 30)
-            if reply.status >= 500:  # a 404 at the root is usual, and still shows that the API is there
-                raise reply.failure()
+        self._api.connect()
+        request = HttpRequest("GET", self.settings.options["url"])
+        try:
+            with self._api.open(request, "application/json", _TEST_SECONDS, is_first_page=True) as stream:
+                reply = stream.read()
+        except HttpFailure as failure:
+            raise holding(failure) from None
+        finally:
+            self._api.close()
+        # A 404 or a page of help at the root is usual, and still shows that the API is there.
+        if reply.status in (401, 403, 407) or reply.status >= 500:
+            raise trouble_with_reply(reply, is_first_page=True)
 
     @contextmanager
-    def read(self, extraction: Extraction) -> Iterator[Table]:
-        with self._session():
-            yield as_table(self._pages(extraction), extraction.plan["columns"])
+    def read(self, extraction: Extraction) -> Iterator[Table | Raw]:
+        plan: RestPlan = extraction.plan
+        self._cancelled.clear()
+        try:
+            if extraction.raw:
+                require_one_reply(plan)
+            pager = open_pager(plan.paging, RequestMaker(self.settings, extraction))
+            if not self._api.is_connected:
+                self._api.connect()
+            accept = "*/*" if extraction.raw else "application/json"
+            asker = Asker(self._api, extraction.timeout, accept, self._cancelled)
+            if extraction.raw:
+                with asker.stream(pager.first) as stream:
+                    yield as_raw(stream, plan)
+            else:
+                # An increment knows that a reply without rows names no columns.
+                is_increment = isinstance(extraction.values.get("since"), Since)
+                yield as_table(
+                    _rows_by_page(asker, pager, plan), plan.columns, needs_a_column=not is_increment
+                )
+        finally:
+            self._api.close()  # a firewall may forget an idle connection, and tell neither end
 
-    def _page(self, url: str, seconds: float) -> Reply:
-        reply = self._get(url, seconds)
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def close(self) -> None:
+        self._api.close()
+
+
+def _rows_by_page(asker: Asker, pager: Pager, plan: RestPlan) -> Iterator[list[Any]]:
+    request: HttpRequest | None = pager.first
+    while request:
+        reply = asker.page(request, also_fine=_PAST_THE_END if pager.may_be_past_the_end else ())
         if not reply.ok:
-            raise reply.failure()
-        return reply
-
-    def _pages(self, extraction: Extraction) -> Iterator[list[dict[str, Any]]]:
-        plan = extraction.plan
-        pager = Pager(plan, first_url(self.settings.options["url"], plan["path"], extraction.values))
-        url: str | None = pager.first
-        visited, previous = set(), b""
-        while url:
-            visited.add(hash(url))
-            reply = with_quick_retries(partial(self._page, url, extraction.timeout))
-            try:
-                document = exact_json.loads(reply.body)
-            except InputError as error:
-                cause = "it is an HTML page, perhaps a login screen." if reply.is_html else error
-                raise SourceError(f"the reply can't be used: {cause}") from None
-            rows = rows_in(document, plan["rows"])
-            url, digest = pager.after(reply, document, len(rows)), hashlib.sha256(reply.body).digest()
-            if hash(url) in visited or (rows and digest == previous):
-                raise SourceError("the API gives the same page again and again. Check the paging keys.")
-            previous = digest
-            yield rows
+            pager.require_counts_reached()
+            return
+        page = read_page(reply, plan)
+        request = pager.after(page)
+        yield page.rows

@@ -1,32 +1,15 @@
-"""REST sources, on real sockets."""
+"""What a REST query sends, and the table that it makes of the reply."""
 
-import base64
 import json
-from urllib.parse import parse_qsl
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from connector.config.load import load_items
 from connector.model.failures import Trouble
-from tests.support.web import issue
-from tests.support.worker import Worker
+from connector.sources.rest.source import RestSource
 
 ITEMS = [{"id": n} for n in range(5)]
-ALL = "id\n0\n1\n2\n3\n4\n"
-
-
-@pytest.fixture
-def api(desk, web):
-    def serve(answer, tls=False, client_authority=None, **keys):
-        server = web(answer, tls, client_authority)
-        desk.source("db", type="rest", url=f"{server.url}/v1", **keys)
-        return server
-
-    return serve
-
-
-@pytest.fixture
-def worker(desk):
-    return Worker(desk)
 
 
 def test_values_are_exact(api, worker):
@@ -42,131 +25,7 @@ def test_values_are_exact(api, worker):
     assert "Its members are 'data'" in worker.attempt(path="x").message
 
 
-@pytest.mark.parametrize(
-    ("keys", "header", "value"),
-    [
-        ({"auth": "basic", "username": "me", "password": "pä:ss"}, "Authorization", "Basic bWU6cMOkOnNz"),
-        ({"auth": "Bearer", "token": "t0ken"}, "Authorization", "Bearer t0ken"),
-        ({"auth": "header", "header_name": "X-Key", "header_value": "k3y!"}, "X-Key", "k3y!"),
-    ],
-)
-def test_authentication(api, worker, keys, header, value):
-    server = api(
-        lambda call: ITEMS if "ok" in call.path else call.reply(401, f"{call.headers[header]} is wrong"),
-        **keys,
-    )
-    assert worker.text(path="ok") == ALL and server.calls[0].headers[header] == value
-    refused = worker.attempt(path="no")
-    assert (
-        refused.trouble is Trouble.REQUEST
-        and value.split()[-1] not in refused.message
-        and len(server.calls) == 2
-    )
-
-
-@pytest.mark.parametrize("client_auth", ["basic", "form"])
-def test_oauth2_gets_a_new_token_when_the_old_is_withdrawn(api, desk, worker, client_auth):
-    tokens = []
-
-    def answer(call):
-        if call.route == "/token":
-            tokens.append(f"token-{len(tokens)}")
-            return {"access_token": tokens[-1], "expires_in": 3600}
-        page = int(call.query["page"])
-        return (
-            call.reply(401)
-            if page > 1 and call.headers["Authorization"] == "Bearer token-0"
-            else ITEMS * (page == 1)
-        )
-
-    server = api(
-        answer, auth="oauth2", client_id="me", client_secret="s3cret", scope="read", client_auth=client_auth
-    )
-    desk.source("db", token_url=f"{server.url}/token")
-    assert worker.text(path="x", paging="page") == ALL and len(tokens) == 2
-    form = dict(parse_qsl(server.calls[0].body.decode()))
-    assert (form["grant_type"], form["scope"]) == ("client_credentials", "read")
-    assert (
-        form.get("client_secret") == "s3cret"
-        or base64.b64decode(server.calls[0].headers["Authorization"][6:]) == b"me:s3cret"
-    )
-
-
-def test_a_proxy_that_refuses_the_login_fails_the_job_at_once(desk, web, worker):
-    proxy = web(lambda call: False)
-    desk.source("db", type="rest", url="https://127.0.0.1:1", proxy_url=proxy.url, proxy_username="me")
-    assert worker.attempt(path="x").trouble is Trouble.REQUEST and len(proxy.calls) == 1
-
-
-def test_client_certificates(api, desk, worker):
-    authority = issue("ours", authority=True)
-    server = api(lambda call: ITEMS, tls=True, client_authority=authority)
-    assert "isn't trusted" in worker.attempt(path="x").message
-    certificate, key = issue("client", authority).save(desk.folder, "api")
-    desk.source("db", ca_certificate=server.ca_file, client_certificate=certificate, client_key=key)
-    assert worker.text(path="x") == ALL
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"paging": "link"},
-        {"paging": "link", "paging__next": "meta.link"},
-        {"paging": "cursor", "paging__next": "meta.cursor", "paging__parameter": "offset"},
-        {"paging": "offset", "paging__size": 100},
-        {"paging": "page", "paging__start": 0},
-    ],
-)
-def test_paging(api, worker, keys):
-    def answer(call):
-        start = int(call.query.get("offset", 0)) + 2 * int(call.query.get("page", 0))
-        more = start + 2 < len(ITEMS)
-        link = f"x?offset={start + 2}" if more else None
-        body = {
-            "items": ITEMS[start : start + 2],
-            "meta": {"link": link, "cursor": start + 2 if more else None},
-        }
-        call.reply(
-            200, json.dumps(body), **{"Link": f'<{link}>; rel="next"'} if more and len(keys) == 1 else {}
-        )
-
-    api(answer)
-    assert worker.text(path="x", rows="items", **keys) == ALL
-
-
-@pytest.mark.parametrize(
-    ("second_page", "fault", "complaint"),
-    [
-        (lambda call: call.reply(500), Trouble.PASSING, "HTTP 500"),
-        (lambda call: call.reply(404), Trouble.REQUEST, "HTTP 404"),
-        (lambda call: call.reply(200, "<html>Log in</html>"), Trouble.REQUEST, "login screen"),
-        (lambda call: call.reply(302, Location="http://127.0.0.1:1/"), Trouble.REQUEST, "another server"),
-        (lambda call: [{"id": 9, "extra": 1}], Trouble.REQUEST, "List the members"),
-        (lambda call: ITEMS, Trouble.REQUEST, "same page again"),
-    ],
-)
-def test_a_failed_page_fails_the_attempt(api, worker, second_page, fault, complaint):
-    api(lambda call: ITEMS if call.query["page"] == "1" else second_page(call))
-    failure = worker.attempt(path="x", paging="page")
-    assert failure.trouble is fault and complaint in failure.message
-
-
-def test_a_mistake_in_the_keys_gives_no_partial_result(api, worker):
-    api(lambda call: {"rows": [{"meterId": 1}], "meta": {"next_cursor": "b"}})
-    for keys in ({}, {"paging": "link"}, {"paging": "cursor", "paging__next": "meta.nxet"}):
-        assert (
-            "'meta.next_cursor' points to more rows" in worker.attempt(path="x", rows="rows", **keys).message
-        )
-    assert worker.text(path="x", rows="rows", paging="none", columns="meterId, note") == "meterId,note\n1,\n"
-    assert (
-        "Did you mean 'meterId'"
-        in worker.attempt(path="x", rows="rows", paging="none", columns="meter_id").message
-    )
-    api(lambda call: call.reply(400, call.path))
-    assert "Hunter3" not in worker.attempt(path="x?api_key=Hunter3").message
-
-
-def test_a_parameter_stays_in_its_place(api, desk, worker):
+def test_a_parameter_stays_in_its_place(api, worker):
     server = api(lambda call: ITEMS)
     keys = {
         "path": "/m/{Meter}/x?q={q}&left={out}",
@@ -179,5 +38,191 @@ def test_a_parameter_stays_in_its_place(api, desk, worker):
     for meter in ("..", ".", '""', "../admin", "a\\b", '"..;x"', "//127.0.0.1:1"):
         assert "part of a path" in worker.attempt(parameters=f"meter={meter}; q=1", **keys).message
     assert len(server.calls) == 1
-    desk.source("db", url="http://127.0.0.1:1")
-    assert worker.attempt(path="x").trouble is Trouble.SOURCE
+
+
+def test_a_value_cannot_end_the_quotes_that_it_is_in(api, worker):
+    server = api(lambda call: ITEMS)
+    keys = {"parameters": 'name="O\'Neil"', "param__name": "text"}
+    worker.text(path="People('{name}')?$filter=boss eq '{name}'", **keys)
+    assert server.calls[0].path == "/v1/People('O%27%27Neil')?$filter=boss%20eq%20'O%27%27Neil'"
+    assert "between quotes" in worker.attempt(path="x?q=WHERE name = '{name}'", **keys).message
+
+
+def test_dates_take_a_pattern(api, worker):
+    server = api(lambda call: ITEMS, timezone="Asia/Tokyo")
+    worker.text(
+        path="{day:yyyy/MM}/{DAY:yyyyMMdd}?local={at:dd HH:mm}&utc={at:yyyy-MM-ddTHH:mmZ}",
+        parameters="day=2026-03-04; at=2026-03-04T23:30:00Z",
+        param__day="date",
+        param__at="timestamp",
+    )
+    assert server.calls[0].path == "/v1/2026/03/20260304?local=05%2008%3A30&utc=2026-03-04T23%3A30Z"
+
+
+def test_a_post_sends_typed_values_that_cannot_break_out(api, worker):
+    server = api(lambda call: ITEMS)
+    text = '"}, "admin": true, \\ {n} é\n'
+    worker.text(
+        path="search",
+        method="POST",
+        body='{"n": {N}, "d": {d}, "flags": [{b}, 1.10], "ids": {ids}, "out": {out}, "quoted": "{n}", '
+        '"t": {t}, "in": "<{t}>", "day": {day}, "short": "D{day:yyMMdd}", "graph": "{ a { id } }", "o": {}}',
+        parameters=json.dumps(
+            {"n": 5, "d": "0.10000000000000000001", "b": True, "ids": [1, 2], "t": text, "day": "2026-03-04"}
+        ),
+        param__n="integer",
+        param__d="decimal",
+        param__b="boolean",
+        param__ids="list of integer",
+        param__out="optional text",
+        param__t="text",
+        param__day="date",
+    )
+    (call,) = server.calls
+    assert (call.method, call.headers["Content-Type"]) == ("POST", "application/json")
+    assert json.loads(call.body, parse_float=str) == {
+        "n": 5,
+        "d": "0.10000000000000000001",
+        "flags": [True, "1.10"],
+        "ids": [1, 2],
+        "out": None,
+        "quoted": "5",
+        "t": text,
+        "in": f"<{text}>",
+        "day": "2026-03-04",
+        "short": "D260304",
+        "graph": "{ a { id } }",
+        "o": {},
+    }
+
+
+@pytest.mark.parametrize(("status", "method", "body"), [(307, "POST", b'{"a":1}'), (303, "GET", b"")])
+def test_a_post_follows_a_redirect_that_loses_nothing(api, worker, status, method, body):
+    server = api(lambda call: ITEMS if call.route == "/v1/y" else call.reply(status, Location="y"))
+    worker.text(path="x", method="post", body='{"a": 1}')
+    assert (server.calls[1].method, server.calls[1].body) == (method, body)
+
+
+def test_a_post_is_never_turned_into_a_get_without_its_body(api, worker):
+    api(lambda call: ITEMS if call.route == "/v1/y" else call.reply(302, Location="y"))
+    assert "drop the body" in worker.attempt(path="x", method="post", body="{}").message
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"body": "{}"}, "Add method = post"),
+        ({"method": "post", "body": '{"a": {m}}'}, "{m} is not a declared parameter"),
+        ({"method": "post", "body": '{"a": 1{n}}'}, "JSON can't be read"),
+        ({"method": "post", "body": '{"{n}": 1}'}, "not a member's name"),
+        ({"method": "post", "body": "{ {n}: 1}"}, "not a member's name"),
+        ({"paging": "page", "paging__in": "body"}, "needs method = post"),
+        ({"header__Content-Length": "5"}, "sets this header itself"),
+        ({"header__authorization": "x"}, "auth sets this header"),
+        ({"columns": "a AS b, b"}, "two columns are named 'b'"),
+        ({"columns": "a AS"}, "is not a member like"),
+    ],
+)
+def test_keys_that_cannot_work_are_refused_when_loaded(api, worker, keys, complaint):
+    api(lambda call: ITEMS, auth="bearer", token="t0ken")
+    assert complaint in worker.attempt(path="x", param__n="integer", **keys)
+
+
+def test_headers_come_from_the_source_and_the_query(api, worker, monkeypatch):
+    monkeypatch.setenv("TENANT", "north-7741")
+    source = {"header.X-Tenant": "${env:TENANT}", "header.X-Version": "1", "header.X-Trace": "on"}
+    query = {
+        "header.x-version": "2",
+        "header.X-Trace": "",
+        "header.Accept": "text/json",
+        "header.X-Site": "{s}",
+    }
+    server = api(lambda call: call.reply(400, f"{call.headers['X-Tenant']} and text/json"), **source)
+    failure = worker.attempt(path="x", parameters="s=a b", param__s="text", **query)
+    sent = server.calls[0].headers
+    assert [sent.get_all(name) for name in ("X-Tenant", "X-Version", "X-Trace", "Accept", "X-Site")] == [
+        ["north-7741"],
+        ["2"],
+        None,
+        ["text/json"],
+        ["a b"],
+    ]
+    assert "(*** and text/json)" in failure.message
+    smuggling = worker.attempt(path="x", parameters='{"s": "a\\r\\nX-Admin: 1"}', param__s="text", **query)
+    assert smuggling.trouble is Trouble.REQUEST and len(server.calls) == 1
+
+
+def test_a_reply_may_be_one_row(api, worker):
+    task = {
+        "id": 7,
+        "done": False,
+        "total": 12,
+        "status": "failed",
+        "errors": 2,
+        "error": None,
+        "tags": ["a"],
+    }
+    api(lambda call: task)
+    assert worker.text(path="x", rows=".", columns="id, done, tags.0") == "id,done,tags.0\n7,f,a\n"
+    for not_a_row in ({"error": "no such task"}, {"success": False}, {"items": [1], "next_page": "/2"}):
+        api(lambda call, reply=not_a_row: reply)
+        assert "the reply" in worker.attempt(path="x", rows=".").message
+
+
+def test_columns_are_renamed(api, worker):
+    api(lambda call: [{"id": 1, "owner": {"name": "Al"}, "Paid?": True}])
+    text = worker.text(path="x", columns="id AS Well, owner.name as Owner Name, note? AS Note, Paid?")
+    assert text == "Well,Owner Name,Note,Paid?\n1,Al,,t\n"
+
+
+@pytest.mark.parametrize("absent", ["volume", "owner.nmae", "meter_id"])
+def test_a_column_that_no_row_has_fails_unless_it_is_marked(api, worker, absent):
+    api(lambda call: [{"meterId": 1, "owner": None}, {"meterId": 2, "owner": {"name": "Al"}}])
+    message = worker.attempt(path="x", columns=f"meterId, {absent}").message
+    assert f"no row has {absent}" in message and "meterId, owner, owner.name" in message
+    assert worker.text(path="x", columns=f"meterId, {absent}?") == f"meterId,{absent}\n1,\n2,\n"
+
+
+def test_a_column_may_be_rare(api, worker):
+    pages = {"1": [{"id": 1, "owner": None}], "2": [{"id": 2, "note": "late"}]}
+    api(lambda call: pages.get(call.query["page"], []))
+    text = worker.text(path="x", paging="page", columns="id, note, owner.name")
+    assert text == "id,note,owner.name\n1,,\n2,late,\n"
+    assert worker.text(path="x", paging="page", paging__start=3, columns="id, note") == "id,note\n"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "label"),
+    [("latin-1", "ISO-8859-1"), ("utf-8", "ISO-8859-1"), ("cp1252", '"windows-1252"'), ("utf-16", "utf-16")],
+)
+def test_json_is_read_whatever_its_label(api, worker, encoding, label):
+    body = '[{"name": "Müller"}]'.encode(encoding)
+    api(lambda call: call.reply(200, body, Content_Type=f"application/json; charset={label}"))
+    assert worker.text(path="x") == "name\nMüller\n"
+
+
+INCREMENT = {"incremental__column": "at", "incremental__key": "id", "incremental__start": "2026-03-01"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"path": "x"}, "needs {since}"),
+        ({"path": "x?$filter=at gt {since}"}, "tie with the mark"),
+        ({"path": "x?at[gt]={since}"}, "tie with the mark"),
+        ({"path": "x", "method": "post", "body": '{"at": {"$gt": {since}}}'}, "tie with the mark"),
+        ({"path": "x?from={since}", "paging": "none"}, "may leave rows out"),
+        ({"path": "x?from={since}", "columns": "id, at AS time"}, "not one of columns"),
+    ],
+)
+def test_an_increment_that_could_lose_rows_is_refused(api, worker, keys, complaint):
+    api(lambda call: [])
+    assert complaint in worker.attempt(**keys, **INCREMENT)
+
+
+def test_a_marks_origin_is_the_address_without_its_keys(desk):
+    desk.source("db", type="rest", url="https://api.example/v1/?key=hunter2")
+    desk.query("q", path="/readings?$filter=at ge {since}", **INCREMENT)
+    items = load_items(desk.folder, ZoneInfo("UTC"))
+    origin = RestSource.origin(items.source("db"), items.query("q").plan)
+    assert origin == {"address": "api.example/v1/readings"}

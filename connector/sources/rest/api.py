@@ -1,0 +1,162 @@
+"""The way to one API: its TLS, proxy and login, and whether its server is there at all."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from requests.structures import CaseInsensitiveDict
+
+from connector.model.errors import ConfigError, InputError
+from connector.net.delivery import Patience
+from connector.net.failures import HttpFailure, Stage
+from connector.net.http import HttpClient, HttpRequest, Proxy
+from connector.net.replies import Stream
+from connector.net.tls import TlsFiles, load_material
+from connector.sources.base import CONNECT_SECONDS, Unreachable
+from connector.sources.rest.auth import Authentication, auth_header_name
+from connector.sources.rest.headers import can_be_sent, header_text
+from connector.sources.rest.trouble import holding
+from connector.support.secrets import remember
+
+_SHORTEST_KEY_IN_A_URL = 8
+
+
+class Api:
+    """Tells a silent server from a slow query by a knock: an OPTIONS request with no login in it.
+
+    While the API answers promptly, jobs go straight to their query, and we knock only if a reply is late.
+    Otherwise we knock first and then wait in peace, since a server that takes one request at a time can't
+    answer a knock during our query.
+    """
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self._authentication = Authentication(options)
+        self._client: HttpClient | None = None
+        self._answers_promptly = False
+        self._is_silent = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client is not None
+
+    def connect(self) -> None:
+        """Starts afresh, so that replaced certificates and secrets are used. Raises only Unreachable."""
+        self.close()
+        self._is_silent = False
+        try:
+            self._client = self._new_client()
+            if not self._answers_promptly:
+                self._require_no_silence()
+            self._own_headers()  # looks the secrets up, and gets any access token
+        except (InputError, ConfigError) as error:
+            self.close()
+            raise Unreachable(str(error)) from None
+        except Unreachable:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+            self._client = None
+
+    @contextmanager
+    def open(
+        self, request: HttpRequest, accept: str, seconds: float, is_first_page: bool
+    ) -> Iterator[Stream]:
+        """Adds the source's headers and login. An access token that has stopped working is renewed once."""
+        with self._send(self._with_headers(request, accept), seconds, is_first_page) as stream:
+            if stream.head.ok:
+                self._authentication.note_accepted()
+            is_refused = stream.head.status in (401, 403)
+            if not (is_refused and self._authentication.note_refused()):
+                yield stream
+                return
+        with self.open(request, accept, seconds, is_first_page) as stream:
+            yield stream
+
+    def is_at_fault(self, failure: HttpFailure) -> bool:
+        """For a first page that was sent and got no reply: whether the server gives none to anything."""
+        if failure.stage is Stage.DROPPED:  # as by a port forwarder with nothing behind it
+            return not self._is_alive()
+        return self._is_silent
+
+    def _with_headers(self, request: HttpRequest, accept: str) -> HttpRequest:
+        """A query's header wins over the source's, and that over ours. An empty one isn't sent."""
+        headers = CaseInsensitiveDict({"Accept": accept})
+        if request.body:
+            headers["Content-Type"] = "application/json"
+        try:
+            headers.update(self._own_headers())
+        except InputError as error:
+            raise Unreachable(str(error)) from None
+        headers.update(request.headers)
+        return replace(request, headers={name: value for name, value in headers.items() if value})
+
+    @contextmanager
+    def _send(self, request: HttpRequest, seconds: float, is_first_page: bool) -> Iterator[Stream]:
+        assert self._client
+        patience = None
+        if is_first_page:
+            if self._answers_promptly:
+                patience = Patience(CONNECT_SECONDS / 2, self._is_alive)
+            self._answers_promptly = False
+        started = time.monotonic()
+        with self._client.open(request, seconds, patience) as stream:
+            if is_first_page:
+                self._answers_promptly = time.monotonic() - started < CONNECT_SECONDS / 2
+            yield stream
+
+    def _new_client(self) -> HttpClient:
+        options = self._options
+        for _, value in parse_qsl(urlsplit(options["url"]).query):
+            if len(value) >= _SHORTEST_KEY_IN_A_URL:
+                remember(value)
+        files = TlsFiles(
+            certificate=options["client_certificate"],
+            key=options["client_key"],
+            password=options["client_key_password"],
+            authority=options["ca_certificate"],
+        )
+        context = load_material(files).context()
+        proxy = None
+        if options["proxy_url"]:
+            proxy = Proxy(options["proxy_url"], options["proxy_username"], options["proxy_password"])
+        return HttpClient(lambda: context, proxy, connect_seconds=CONNECT_SECONDS)
+
+    def _own_headers(self) -> dict[str, str]:
+        assert self._client
+        headers = {name: header_text(name, value) for name, value in self._options["header."].items()}
+        if auth_header := auth_header_name(self._options):
+            headers[auth_header] = self._authentication.header_value(self._client)
+        for name, value in headers.items():
+            if not can_be_sent(value):
+                raise InputError(f"{name} would have a line break or a character that a header can't carry.")
+        return {name: value.strip() for name, value in headers.items()}
+
+    def _knock(self, seconds: float) -> None:
+        """Any status will do, since many servers don't take OPTIONS."""
+        assert self._client
+        address = self._options["url"].partition("?")[0]
+        reply = self._client.ask_once(HttpRequest("OPTIONS", address), seconds)
+        if reply.status == 407:
+            raise reply.failure("Check proxy_username and proxy_password.")
+
+    def _require_no_silence(self) -> None:
+        try:
+            self._knock(CONNECT_SECONDS)
+        except HttpFailure as failure:
+            # Some firewalls hang up on OPTIONS, so only the query itself can tell what that means.
+            if not (failure.stage is Stage.DROPPED and failure.sent_whole):
+                raise holding(failure) from None
+
+    def _is_alive(self) -> bool:
+        try:
+            self._knock(CONNECT_SECONDS / 2)
+        except HttpFailure:
+            self._is_silent = True
+        return not self._is_silent

@@ -1,0 +1,69 @@
+"""Makes the HTTP request for each page of a query."""
+
+import re
+from typing import Any
+
+from connector.model import exact_json
+from connector.model.errors import InputError, quoted
+from connector.model.exact_json import Number
+from connector.net.http import HttpRequest
+from connector.sources.base import Extraction, SourceError, SourceSettings, Unreachable
+from connector.sources.rest.addresses import query_url, with_pairs
+from connector.sources.rest.body import set_member
+from connector.sources.rest.headers import can_be_sent, header_text
+from connector.sources.rest.placeholders import AMID_BRACES, Values
+from connector.sources.rest.plan import RestPlan
+from connector.support.secrets import Secret, is_reference
+
+
+class RequestMaker:
+    """A query's templates, filled in with one job's values. The source's own headers are added later."""
+
+    def __init__(self, settings: SourceSettings, extraction: Extraction) -> None:
+        self._plan: RestPlan = extraction.plan
+        self._values = Values(extraction.values, settings.timezone)
+        self._url = query_url(settings.options["url"], self._plan.path, self._values)
+        self._headers = {name: self._header(name, value) for name, value in self._plan.headers.items()}
+
+    def request(self, position: Any) -> HttpRequest:
+        """`position` is a cursor, an offset or a page's number, or None to send none."""
+        paging = self._plan.paging
+        pairs: dict[str, Any] = {}
+        if paging.size:
+            pairs[paging.size_parameter] = Number(paging.size)
+        if position is not None:
+            pairs[paging.parameter] = position
+        url = self._url if paging.in_body else with_pairs(self._url, pairs)
+        return HttpRequest(self._plan.method, url, self._headers, self._body(pairs if paging.in_body else {}))
+
+    def _body(self, members: dict[str, Any]) -> bytes | None:
+        if self._plan.body is None:
+            return b"" if self._plan.method == "POST" else None
+        tree = self._plan.body.filled(self._values)
+        for path, value in members.items():
+            set_member(tree, path, value)
+        return exact_json.dumps(tree).encode()
+
+    def _header(self, name: str, value: Secret) -> str:
+        if AMID_BRACES.search(value.text) and not is_reference(value.text):
+            if self._values.are_left_out(value.text):
+                return ""
+            text = self._values.in_text(value.text, check=_fit_for_a_header)
+        else:
+            try:
+                text = header_text(name, value)
+            except InputError as error:
+                raise Unreachable(f"header.{name}: {error}") from None
+        if not can_be_sent(text):
+            raise SourceError(f"header.{name} has a line break or a character that a header can't carry.")
+        return text.strip()
+
+
+def _fit_for_a_header(placeholder: re.Match[str], text: str) -> str:
+    """Inside a longer header, a value must not be able to start another of its parts."""
+    is_alone = placeholder[0] == placeholder.string
+    if not can_be_sent(text) or (not is_alone and re.search(r'[",;\\]', text)):
+        raise SourceError(
+            f"parameter {placeholder[1]} has a character that its header can't carry: {quoted(text)}."
+        )
+    return text

@@ -1,0 +1,49 @@
+"""REST sources under a real agent."""
+
+import json
+from urllib.parse import quote
+
+KEY = "Zq7+Kx9=wVj4 Rt8&Yb3" * 12
+
+
+def test_an_increment_sends_each_row_once(site, web):
+    rows = []
+
+    def answer(call):
+        since = json.loads(call.body)["from"]
+        return {"rows": [row for row in rows if row["at"] >= since]}
+
+    api = web(answer)
+    site.source("api", type="rest", url=api.url)
+    site.query(
+        "new",
+        source="api",
+        method="post",
+        path="/search",
+        body='{"from": {since}}',
+        rows="rows",
+        columns="id, at",
+        incremental__column="at",
+        incremental__key="id",
+        incremental__start="2026-03-01T00:00:00Z",
+    )
+    site.start()
+    assert site.result("new") == b"id,at\n"
+    rows.append({"id": 1, "at": "2026-03-04T09:00:00Z"})
+    assert site.result("new") == b"id,at\n1,2026-03-04T09:00:00Z\n"
+    rows.append({"id": 2, "at": "2026-03-04T09:00:00Z"})
+    assert site.result("new") == b"id,at\n2,2026-03-04T09:00:00Z\n"
+    assert json.loads(api.calls[-1].body) == {"from": "2026-03-04T08:00:00Z"}
+
+
+def test_a_key_in_a_path_that_the_server_echoes_is_shown_nowhere(site, web):
+    api = web(lambda call: call.reply(404, f"Cannot GET {call.path}"))
+    site.env["KEY"] = KEY
+    site.source("api", type="rest", url=api.url)
+    site.query("keyed", source="api", path="/{auth}/x", param__auth="text", default__auth="${env:KEY}")
+    site.start()
+    message = site.failure("keyed")
+    site.stop()
+    assert api.calls[0].path == f"/{quote(KEY, safe='')}/x"
+    assert "Cannot GET /***" in message and "Zq7" not in site.log
+    assert not [path for path in site.state.glob("journal*") if b"Zq7" in path.read_bytes()]
