@@ -7,7 +7,7 @@ receipt, and no earlier row is wanted.
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime, tzinfo
+from datetime import MINYEAR, UTC, datetime, tzinfo
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -43,9 +43,9 @@ class Increment:
         self.lowest: Any = in_zone(parse_mark(mark.since or settings.start), zone)
         if type(self.lowest) is not type(parse_mark(settings.start)):
             raise HostTrouble(
-                f"the mark {quoted(mark.value)} can't be compared with incremental.start, "
-                f"{quoted(settings.start)}. Put incremental.start back, or say where to go on from with "
-                "`connector mark set`."
+                f"{quoted(mark.value)} can't be compared with incremental.start, {quoted(settings.start)}: "
+                "both must be numbers, or times. If you have changed incremental.start, say where to go on "
+                "from with `connector mark set`."
             )
 
     @property
@@ -53,15 +53,17 @@ class Increment:
         """For the source. A time that someone typed gets the source's offset, which suits any column."""
         if not isinstance(self.lowest, datetime):
             return Since(self.lowest)
-        if is_local(self.lowest) and self.mark.sent:
+        is_from_local_column = is_local(self.lowest) and self.mark.sent
+        if is_from_local_column or self.lowest.year == MINYEAR:  # an offset could lead out of the calendar
             return Since(self.lowest.replace(tzinfo=None))
         return Since(_shown_in(self.lowest, self.zone))
 
     def rows_in_range(self, table: Table) -> Table:
         """The source may give more, where it can't compare exactly."""
-        column = MarkColumn(self.settings, _columns_of(table, self.settings), self.zone)
+        columns = _columns_of(table, self.settings)
+        column = MarkColumn(self.settings, columns, self.zone)
         batches = (column.read(batch).not_before(self.lowest).rows for batch in table.batches)
-        return Table(table.columns, batches)
+        return Table(columns, batches)
 
     def is_ahead_of(self, now: float) -> bool:
         """Whether it starts in the future, and so would hide the rows that are written until then."""
@@ -111,7 +113,7 @@ class NewRows:
         self._window = open_window(settings, increment.lowest, datetime.fromtimestamp(now, UTC))
         self._highest_text = increment.mark.value or settings.start
         self._highest: Any = in_zone(parse_mark(self._highest_text), increment.zone)
-        self.table = Table(result.columns, self._new_batches(result))
+        self.table = Table(columns, self._new_batches(result))
 
     def _new_batches(self, result: Table) -> Iterator[Batch]:
         for batch in result.batches:
@@ -231,10 +233,11 @@ class NewRows:
 
 
 def _columns_of(result: Table, settings: Incremental) -> Sequence[Column]:
-    """A REST reply with no rows names no columns, and lacks none."""
+    """A REST reply with no rows names no columns, so its file gets those that the query names."""
     if result.columns or any(result.batches):
         return result.columns
-    return [Column(name) for name in {name.lower() for name in (settings.column, *settings.key)}]
+    names = {name.lower(): name for name in (*settings.key, settings.column)}
+    return [Column(name) for name in names.values()]
 
 
 def _shown_in(moment: datetime, zone: tzinfo) -> datetime:

@@ -1,0 +1,72 @@
+"""Increments over the values that servers give."""
+
+import pytest
+
+from tests.support.marks import MarkedQuery
+from tests.support.site import parse_csv
+
+INCREMENTAL = {"incremental__column": "at", "incremental__key": "id", "incremental__start": "2026-01-01"}
+
+
+def ids(query):
+    return sorted(int(row[0]) for data in query.deliver(query.attempt()) for row in parse_csv(data)[1:])
+
+
+def over_server(desk, server, column_type):
+    server.execute(f"DROP TABLE IF EXISTS changing; CREATE TABLE changing (id INTEGER, at {column_type})")
+    query = MarkedQuery(desk)
+    query.configure_source(**server.keys(), timezone="Europe/Berlin")
+    query.configure("SELECT id, at FROM changing WHERE at >= :since", **INCREMENTAL)
+    return query
+
+
+def test_postgresql_repeats_no_row_when_the_type_and_the_zone_change(desk, postgresql):
+    query = over_server(desk, postgresql, "TIMESTAMP")
+    postgresql.execute("INSERT INTO changing VALUES (1, '2026-03-04 12:00'), (2, 'infinity')")
+    assert ids(query) == [1, 2]
+    postgresql.execute("ALTER TABLE changing ALTER at TYPE TIMESTAMPTZ USING at AT TIME ZONE 'Europe/Berlin'")
+    postgresql.execute("INSERT INTO changing VALUES (3, '2026-03-04 10:30Z'), (4, '9999-01-01 00:00Z')")
+    assert ids(query) == [3, 4]
+    query.configure_source(timezone="America/New_York")
+    postgresql.execute("INSERT INTO changing VALUES (5, '2026-03-04 10:30Z')")
+    assert ids(query) == [5]
+    assert ids(query) == []
+
+
+@pytest.mark.parametrize("engine", ["postgresql", "mariadb"])
+@pytest.mark.parametrize(
+    ("column_type", "start", "first", "late"),
+    [
+        ("DATE", "2026-01-01", "'2026-03-04'", "'2026-03-03'"),
+        ("BIGINT", "0", 900, 1),
+        ("DECIMAL(38, 2)", f"{10**34}", f"{10**34 + 1000}.01", f"{10**34}.01"),
+    ],
+)
+def test_a_late_commit_arrives_whatever_the_type(desk, request, engine, column_type, start, first, late):
+    server = request.getfixturevalue(engine)
+    query = over_server(desk, server, column_type)
+    query.configure_source(timezone="UTC")
+    query.configure(incremental__start=start)
+    server.execute(f"INSERT INTO changing VALUES (1, {first})")
+    assert ids(query) == [1]
+    server.execute(f"INSERT INTO changing VALUES (2, {late}), (3, {first})")
+    assert ids(query) == [2, 3]
+    assert ids(query) == []
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "late"),
+    [("0", 2**53 + 1001, 2**53 + 1), ("2026-01-01", "2026-03-04T12:00:00.250Z", "2026-03-04T12:30:00+01:00")],
+)
+def test_rest_values_arrive_once(desk, web, start, first, late):
+    rows = []
+    server = web(lambda request: rows)
+    query = MarkedQuery(desk)
+    query.configure_source(type="rest", url=server.url)
+    query.configure(path="/events?from={since}", **INCREMENTAL | {"incremental__start": start})
+    assert ids(query) == []
+    rows.append({"id": 1, "at": first})
+    assert ids(query) == [1]
+    rows += [{"id": 2, "at": late, "note": {"a": 1}}, {"id": 3, "at": None}]
+    assert ids(query) == [2, 3]
+    assert ids(query) == []
