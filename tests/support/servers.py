@@ -7,9 +7,15 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 
 class Missing(Exception):
@@ -102,7 +108,7 @@ class Server:
 
     @property
     def log(self):
-        return (self.folder / "log").read_text()
+        return (self.folder / "log").read_text(errors="replace")
 
 
 class Postgresql(Server):
@@ -220,6 +226,71 @@ class Mariadb(Server):
                 f"SELECT count(*) - 1 FROM information_schema.processlist WHERE info LIKE '%{text}%'"
             )
         )
+
+
+class Relay:
+    """Passes connections on to a port. It counts them, and can make those that are open go silent."""
+
+    def __init__(self, target):
+        self._target, self._open, self._muted = target, [], set()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port, self.connections = self._listener.getsockname()[1], 0
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+    def close(self):
+        for each in [self._listener, *self._open]:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def mute(self):
+        self._muted.update(self._open)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                self.connections += 1
+                server = socket.create_connection(("127.0.0.1", self._target))
+                self._open += [client, server]
+                for arguments in ((client, server), (server, client)):
+                    threading.Thread(target=self._copy, args=arguments, daemon=True).start()
+
+    def _copy(self, source, sink):
+        with suppress(OSError):
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65536):
+                if source not in self._muted:
+                    sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+
+def write_certificate(folder, name="localhost"):
+    """A certificate that signs itself, as server.pem and server.key."""
+    key = rsa.generate_private_key(65537, 2048)
+    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    builder = x509.CertificateBuilder(
+        issuer_name=subject,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=1,
+        not_valid_before=datetime.now() - timedelta(days=2),
+        not_valid_after=datetime.now() + timedelta(days=2),
+    )
+    pem = serialization.Encoding.PEM
+    (folder / "server.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    key_file = folder / "server.key"
+    key_file.write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    key_file.chmod(0o600)
+    os.chown(key_file, folder.stat().st_uid, folder.stat().st_gid)
 
 
 class Configured(Server):

@@ -2,106 +2,153 @@
 
 import re
 from collections.abc import Collection
-from itertools import accumulate
-
-from sqlglot import Dialect
-from sqlglot.errors import TokenError
-from sqlglot.tokenizer_core import Token, TokenType
+from dataclasses import replace
 
 from connector.model.errors import InputError, suggestion
 from connector.model.parameters import Parameter
-from connector.sources.sql.statement import Slot, Statement
+from connector.sources.sql.statement import Slot, Statement, Word
+from connector.sources.sql.words import read_words, split_statements
 
-_DIALECTS = {
-    "postgresql": "postgres",
-    "mysql": "mysql",
-    "sqlite": "sqlite",
-    "mssql": "tsql",
-    "oracle": "oracle",
-}
-_OPERANDS = {TokenType.VAR, TokenType.NUMBER, TokenType.IDENTIFIER, TokenType.R_PAREN, TokenType.R_BRACKET}
 _NAME = re.compile(r"[^\W\d]\w*")
+_COMPARISONS = {"=", "<", "<=", ">", ">=", "<>", "!="}
+_ARITHMETIC = {"+", "-", "*", "/", "%", "||"}
+# After these a value begins. After any other word, a colon in square brackets makes a slice.
+_BEFORE_A_VALUE = {"AND", "BETWEEN", "CASE", "ELSE", "LIKE", "NOT", "OR", "SELECT", "THEN", "WHEN", "WHERE"}
 
 
-def _tokenize(sql: str, engine: str) -> list[Token]:
-    try:
-        # After a command such as EXEC, sqlglot takes the rest as one string. A bracket prevents that.
-        tokens = Dialect.get_or_raise(_DIALECTS.get(engine)).tokenize(f"({sql}")[1:]
-    except TokenError:
-        raise InputError("sql: a quote or a comment is never closed.") from None
-    for token in tokens:
-        token.start, token.end = token.start - 1, token.end - 1
-    while tokens and tokens[-1].token_type is TokenType.SEMICOLON:
-        tokens.pop()
-    if not tokens:
-        raise InputError("sql: it is empty. Write one SELECT statement.")
-    if any(token.token_type is TokenType.SEMICOLON for token in tokens):
-        raise InputError("sql: it has more than one statement. A query is a single SELECT.")
-    return tokens
-
-
-def _with_plain_spaces(sql: str, tokens: list[Token]) -> str:
-    """SQL pasted from a web page has no-break spaces, which databases take for letters."""
-    pieces, end = [], 0
-    for token in tokens:
-        start = max(token.start, end)
-        pieces += [re.sub(r"[^\S\n]", " ", sql[end:start]), sql[start : token.end + 1]]
-        end = max(token.end + 1, start)
-    return "".join(pieces)
+def compile_statements(sql: str, engine: str, parameters: Collection[Parameter]) -> tuple[Statement, ...]:
+    statements = split_statements(read_words(sql, engine), engine)
+    if not statements:
+        raise InputError("sql: it is empty. Write a SELECT statement.")
+    declared = {parameter.name.lower(): parameter for parameter in parameters}
+    return tuple(_with_contexts(_with_slots(Statement(tuple(each)), declared, engine)) for each in statements)
 
 
 def compile_sql(sql: str, engine: str, parameters: Collection[Parameter]) -> Statement:
-    """The statement ends at its last token, so a trailing `;` or comment can't break a wrapper."""
-    tokens = _tokenize(sql, engine)
-    sql = _with_plain_spaces(sql, tokens)
-    words = [sql[token.start : token.end + 1].upper() for token in tokens]
-    declared = {parameter.name.lower(): parameter for parameter in parameters}
-    parts: list[str | Slot] = []
-    copied = brackets = 0
-    for index, token in enumerate(tokens[:-1]):
-        brackets += (words[index] == "[") - (words[index] == "]")
-        name = _NAME.match(sql, token.end + 1) if words[index] == ":" else None
-        if not name:
-            continue
-        parameter = declared.get(name[0].lower())
-        follows_operand = index > 0 and _ends_operand(tokens[index - 1], words[index - 1], token)
-        if parameter is None:
-            if brackets or (follows_operand and tokens[index - 1].end + 1 == token.start):
-                continue
+    """For a caller that takes one statement and no more."""
+    first, *others = compile_statements(sql, engine, parameters)
+    if others:
+        raise InputError("sql: it has more than one statement. Write a single one.")
+    return first
+
+
+def _with_slots(statement: Statement, declared: dict[str, Parameter], engine: str) -> Statement:
+    """Replaces the words of each `:name` with one slot."""
+    words: list[Word] = []
+    index = square_brackets = 0
+    while index < len(statement.words):
+        word, following = statement.at(index), statement.at(index + 1)
+        if word.keyword in ("[", "]"):
+            square_brackets += 1 if word.keyword == "[" else -1
+        name = _NAME.match(following.source) if word.keyword == ":" and not following.space else None
+        follows_value = _ends_value(statement.at(index - 1), colon=word)
+        slot = None
+        if name and name[0].lower() in declared:
+            slot = _slot(declared[name[0].lower()], statement, index)
+        elif name and engine == "oracle" and name[0].lower() == "cursor":
+            slot = Slot("cursor", "cursor")
+        elif name and not square_brackets and not (follows_value and not word.space):
             hint = suggestion(name[0], declared) or f" Add param.{name[0]} = TYPE."
             raise InputError(f"sql: :{name[0]} is not a declared parameter.{hint}")
-        slot, start, end = Slot(parameter.name, kind=parameter.type.kind), token.start, name.end()
-        if parameter.type.is_list:
-            slot, first, last = _list_slot(parameter, words, index)
-            start, end = tokens[first].start, tokens[last].end + 1
-        parts += [sql[copied:start], slot]
-        if brackets and follows_operand:  # in arr[1:n], the colon belongs to the slice
-            parts.insert(-1, ":")
-        copied = end
-    parts.append(sql[copied : tokens[-1].end + 1])
-    keywords, outermost = set(), set()
-    depths = accumulate((word == "(") - (word == ")") for word in words)
-    for word, before, depth in zip(words, ["", *words], depths, strict=False):
-        if before not in (":", ".") and (keyword := re.match(r"[A-Z]+\b", word)):  # ORDER BY is one token
-            keywords.add(keyword[0])
-            outermost |= {keyword[0]} if depth == 0 else set()
-    return Statement(tuple(parts), frozenset(keywords), frozenset(outermost))
+        if not (name and slot):
+            words.append(word)
+            index += 1
+            continue
+        if square_brackets and follows_value:  # in arr[1:n], the colon belongs to the slice
+            words.append(word)
+        index += 2
+        if slot.use in ("in", "not in"):  # the slot takes in `[NOT] IN (` and `)`
+            taken = 2 if slot.use == "in" else 3
+            word = words[-taken]
+            del words[-taken:]
+            index += 1
+        words.append(Word(word.space, f":{name[0]}", f":{slot.name.upper()}", "slot", word.depth, slot))
+        if rest := following.source[name.end() :]:  # `:order BY` was one token
+            words.append(Word("", rest, rest.strip().upper(), "bare", word.depth))
+    return Statement(tuple(words))
 
 
-def _ends_operand(token: Token, word: str, colon: Token) -> bool:
+def _ends_value(word: Word, colon: Word) -> bool:
     """A keyword does only if the colon touches it: `first:n` is a slice, and `THEN :n` is not."""
-    touching = token.end + 1 == colon.start and word[-1].isalnum()
-    return touching or token.token_type in _OPERANDS
+    if word.kind == "symbol":
+        return word.keyword in (")", "]")
+    return not colon.space or word.keyword not in _BEFORE_A_VALUE
 
 
-def _list_slot(parameter: Parameter, words: list[str], colon: int) -> tuple[Slot, int, int]:
-    """The slot, and the first and last token that it replaces."""
+def _slot(parameter: Parameter, statement: Statement, colon: int) -> Slot:
     name, kind = parameter.name, parameter.type.kind
-    if words[colon + 2 : colon + 3] == ["IS"]:
-        return Slot(name, "presence", kind), colon, colon + 1
-    if colon < 3 or words[colon - 2 : colon] != ["IN", "("] or words[colon + 2 : colon + 3] != [")"]:
+    before = [statement.at(colon - distance).keyword for distance in (3, 2, 1)]
+    after = [statement.at(colon + distance).keyword for distance in (2, 3)]
+    if not parameter.type.is_list:
+        # :since has no type of its own, and is never NULL.
+        is_presence = name == "since" and after == ["IS", "NULL"]
+        return Slot(name, "presence" if is_presence else "value", kind)
+    if after[0] == "IS":
+        return Slot(name, "presence", kind)
+    if before[1:] != ["IN", "("] or after[0] != ")":
         raise InputError(
             f"sql: {name} is a list, so write IN (:{name}), NOT IN (:{name}) or :{name} IS NULL."
         )
-    negated = words[colon - 3] == "NOT"
-    return Slot(name, "not in" if negated else "in", kind), colon - 2 - negated, colon + 2
+    return Slot(name, "not in" if before[0] == "NOT" else "in", kind)
+
+
+def _with_contexts(statement: Statement) -> Statement:
+    """Tells each slot what is around it, since how a time is bound can depend on the column's type."""
+    words = list(statement.words)
+    for index, word in enumerate(words):
+        if word.slot:
+            slot = replace(
+                word.slot,
+                compared_with=_compared_column(statement, index),
+                is_converted=_is_converted(statement, index),
+            )
+            words[index] = word._replace(slot=slot)
+    return Statement(tuple(words))
+
+
+def _compared_column(statement: Statement, index: int) -> str:
+    slot = statement.at(index).slot
+    if slot and slot.use in ("in", "not in"):
+        return _column_ending_at(statement, index - 1)
+    first = last = index
+    while statement.at(first - 1).keyword == "(" and statement.at(last + 1).keyword == ")":
+        first, last = first - 1, last + 1
+    before, after = statement.at(first - 1).keyword, statement.at(last + 1).keyword
+    if before in _ARITHMETIC or after in _ARITHMETIC:
+        return ""
+    if before in _COMPARISONS or before == "BETWEEN":
+        return _column_ending_at(statement, first - 2)
+    if before == "AND" and statement.at(first - 3).keyword == "BETWEEN":
+        return _column_ending_at(statement, first - 4)
+    if after not in _COMPARISONS:
+        return ""
+    end = last + 2
+    while statement.at(end + 1).keyword == ".":
+        end += 2
+    if statement.at(end + 1).keyword in _ARITHMETIC | {"("}:
+        return ""
+    return _column_ending_at(statement, end)
+
+
+def _column_ending_at(statement: Statement, index: int) -> str:
+    if statement.at(index).keyword == "NOT":
+        index -= 1
+    start = index
+    while statement.at(start - 1).keyword == ".":
+        start -= 2
+    is_whole = statement.at(start - 1).keyword not in _ARITHMETIC | {"@"}
+    return statement.at(index).text if statement.at(index).is_name and is_whole else ""
+
+
+def _is_converted(statement: Statement, index: int) -> bool:
+    """Whether the nearest clause or call around this word gives it a type of its own."""
+    depth = statement.at(index).depth
+    for position in range(index - 1, -1, -1):
+        word = statement.at(position)
+        if word.depth < depth:
+            return statement.at(position - 1).keyword in ("CAST", "CONVERT", "TRY_CAST", "TRY_CONVERT")
+        if word.depth == depth and word.keyword in ("EXEC", "EXECUTE", "DECLARE", "SET"):
+            return True
+        if word.depth == depth and word.keyword in ("SELECT", "WHERE", "ON", "HAVING", "IF", "WHILE", ";"):
+            return False
+    return False

@@ -2,44 +2,89 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from itertools import islice
+from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
-from connector.results.table import BATCH_BYTES, BATCH_ROWS, Batch, CsvStream, Table
-from connector.sources.base import Extraction
+from connector.results.table import BATCH_BYTES, BATCH_ROWS, Batch
+from connector.sources.base import Extraction, SourceError
 from connector.sources.sql.address import Address
+from connector.sources.sql.result_sets import ResultSet
+from connector.sources.sql.statement import Statement
 
 LOGIN_HINT = "Check the source's url, username and password."
 REACH_HINT = "Check that the server is up, and the source's url."
-NO_ROWS = "the statement gives no result to send. A query is a single SELECT."
+READ_ONLY_HINT = "Sources are read-only. For work tables, set read_only = false."
 _LONGEST_STEP = 32
 
 
+class BadSyntax(SourceError):
+    """The statement is wrong whatever the statements before it have made."""
+
+
 class Database(ABC):
-    """An open, read-only connection."""
+    """One connection, which only `SqlSource` calls.
+
+    It is opened once. Each query is then `begin`, `run` and `finish`, with a `ping` before the next.
+    `SqlSource` puts deadlines on all but `run`, and closes the connection after any error.
+    """
+
+    name: str  # of the engine, for messages
+    is_local: ClassVar[bool] = False  # it has no server that could go silent
+
+    def __init__(self, address: Address, zone: ZoneInfo) -> None:
+        self.address = address
+        self.zone = zone
+
+    @classmethod
+    def import_driver(cls, address: Address) -> None:
+        """For a driver that depends on the URL. Any other is imported with the dialect's module."""
 
     @abstractmethod
-    def __init__(self, address: Address, zone: ZoneInfo) -> None: ...
+    def open(self) -> None:
+        """Logs in, at most once, and proves that a real server answers."""
 
     @abstractmethod
-    def read(self, extraction: Extraction) -> AbstractContextManager[Table | CsvStream]: ...
+    def ping(self) -> None:
+        """Raises an error unless the next query can use this connection."""
 
     @abstractmethod
-    def check(self, extraction: Extraction) -> None: ...
+    def begin(self, extraction: Extraction) -> None:
+        """Starts the transaction, and sends nothing of the query."""
+
+    @abstractmethod
+    def run(self, extraction: Extraction) -> Iterator[ResultSet]:
+        """Runs the statements, as far as its result sets are asked for."""
+
+    @abstractmethod
+    def finish(self, extraction: Extraction) -> bool:
+        """Rolls back. Returns whether the session is as good as new, so that it can be kept."""
+
+    @abstractmethod
+    def check(self, statement: Statement, extraction: Extraction) -> None:
+        """Has the server look at a statement, and never runs it."""
 
     @abstractmethod
     def tables(self) -> list[str]: ...
 
     @abstractmethod
-    def cancel(self) -> None: ...
+    def typed_errors(self) -> AbstractContextManager[None]:
+        """Turns the driver's errors into ours."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Called from another thread, to stop the running statement on the server."""
+
+    def hang_up(self) -> None:
+        """Called from another thread, to wake a call that waits for a silent server."""
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def reusable(self) -> bool:
-        """Whether the next query can use this connection, which a restart may have dropped."""
-        return False
+    def close_quietly(self) -> None:
+        with suppress(Exception):  # it may be broken, or never have been opened
+            self.close()
 
 
 def in_batches(fetch: Callable[[int], Sequence[Sequence[Any]]]) -> Iterator[Batch]:
@@ -56,6 +101,10 @@ def in_batches(fetch: Callable[[int], Sequence[Sequence[Any]]]) -> Iterator[Batc
             batch, weight = [], 0
     if batch:
         yield batch
+
+
+def batched(rows: Iterator[Sequence[Any]]) -> Iterator[Batch]:
+    return in_batches(lambda count: list(islice(rows, count)))
 
 
 def converted(batches: Iterable[Batch], converters: Mapping[int, Callable[[Any], Any]]) -> Iterator[Batch]:

@@ -1,135 +1,297 @@
 """Every other database, through SQLAlchemy Core."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from sqlalchemy import exc
+from sqlalchemy.dialects import registry
 
+from connector.model.failures import HostTrouble
 from connector.model.increments import Since
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
-from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
-from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
-from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
-from connector.sources.sql.statement import Slot, empty_subquery
+from connector.sources.base import Extraction, LoginRefused, PassingFault, Unreachable
+from connector.sources.sql import generic_postgresql, mssql_rules, mysql_rules, oracle_rules, postgresql_rules
+from connector.sources.sql.address import Address, engine_named_in
+from connector.sources.sql.dialect import LOGIN_HINT, REACH_HINT, Database, converted, in_batches
+from connector.sources.sql.generic_errors import login_failure, message_of, query_failure
+from connector.sources.sql.result_sets import ResultSet
+from connector.sources.sql.since import earlier_in_any_offset, earlier_number
+from connector.sources.sql.statement import Slot, Statement, empty_subquery
 
-# Drivers share no error codes. A doubtful failure counts as a refusal, so no login is tried twice.
-_CANT_CONNECT = re.compile(
-    r"refused|timed? ?out|unreachable|can(no|')?t (create a )?connect|unable to connect"
-    r"|name or service|starting up|08001|HYT00|ORA-12(170|514|541)|DPY-6005",
-    re.IGNORECASE,
-)
-_REFUSED_LOGIN = re.compile(r"password|login failed|denied|28000|ORA-01017", re.IGNORECASE)
-_PASSING = re.compile(r"deadlock|40001|ORA-00060", re.IGNORECASE)
-_SET_UP = {
-    "postgresql": (
-        "SET TRANSACTION READ ONLY",
-        *(
-            f"SET LOCAL {name} = '{value}'"
-            for name, value in (PINNED_SETTINGS | {"TimeZone": "{zone}"}).items()
-        ),
-    ),
-    "oracle": ("ALTER SESSION SET TIME_ZONE = '{zone}'", "SET TRANSACTION READ ONLY"),
-    "mysql": ("SET SESSION TRANSACTION READ ONLY",),
+registry.register("odbc", "connector.sources.sql.odbc", "OdbcDialect")
+registry.register("postgresql.pyodbc", "connector.sources.sql.odbc", "OdbcDialect")
+
+Bound = list[sa.BindParameter[Any]]
+
+_SQL_DBMS_NAME = 17
+_EMPTY_LISTS = {
+    "postgresql": postgresql_rules.EMPTY_LIST,
+    "mysql": mysql_rules.EMPTY_LIST,
+    "oracle": oracle_rules.EMPTY_LIST,
 }
-_EMPTY_LISTS = {"postgresql": EMPTY_LIST, "oracle": empty_subquery("SELECT NULL FROM DUAL WHERE 1 = 0")}
-_TYPES = {
+_NULL_TYPES = {
     "text": sa.String,
     "integer": sa.BigInteger,
     "decimal": sa.Numeric,
     "boolean": sa.Boolean,
     "date": sa.Date,
+    "timestamp": sa.DateTime,
 }
 
 
+def _engine_for(address: Address) -> sa.Engine:
+    """Imports the driver, and connects to nothing."""
+    try:
+        url = sa.make_url(address.url).set(username=address.username, password=address.password)
+        return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+    except ImportError as error:
+        advice = f"Install it: pip install {error.name}" if isinstance(error, ModuleNotFoundError) else error
+        raise HostTrouble(f"the driver for this url is missing. {advice}") from None
+    except (exc.ArgumentError, ValueError):
+        raise HostTrouble(f"url: SQLAlchemy can't read it, or has no dialect for {address.engine}.") from None
+
+
+def _escape_colons(sql: str) -> str:
+    """SQLAlchemy would find parameters of its own, inside strings and comments too."""
+    return sql.replace(":", "\\:")
+
+
 class Generic(Database):
+    """No reset works across these engines, so each query has a connection of its own."""
+
     def __init__(self, address: Address, zone: ZoneInfo) -> None:
-        self._zone, self._name = zone, address.engine
-        try:
-            url = sa.make_url(address.url).set(username=address.username, password=address.password)
-            engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
-        except ImportError as error:
-            raise SourceError(
-                f"the driver for this url is missing. Install it: pip install {error.name}"
-            ) from None
-        except (exc.ArgumentError, ValueError):
-            raise SourceError(
-                f"url: SQLAlchemy can't read it, or has no dialect for {address.engine}."
-            ) from None
-        if address.engine == "oracle":
-            engine.dialect.loaded_dbapi.defaults.fetch_decimals = True  # or NUMBER would come as a float
+        super().__init__(address, zone)
+        self.name = self._engine = address.engine
+
+    @classmethod
+    def import_driver(cls, address: Address) -> None:
+        _engine_for(address)
+
+    def open(self) -> None:
+        engine = _engine_for(self.address)
+        self._dialect = engine.dialect
+        if self._engine == "oracle":
+            self._dialect.loaded_dbapi.defaults.fetch_decimals = True  # or NUMBER would come as a float
+        logins = []  # after the login, SQLAlchemy sends statements of its own
+        sa.event.listen(engine, "connect", lambda connection, record: logins.append(connection), insert=True)
         try:
             self._connection = engine.connect()
         except exc.DBAPIError as error:
-            if _CANT_CONNECT.search(str(error.orig)) and not _REFUSED_LOGIN.search(str(error.orig)):
-                raise Unreachable(f"{self._name} can't be reached: {error.orig}. {REACH_HINT}") from None
-            raise SourceError(f"{self._name} refused us: {error.orig}. {LOGIN_HINT}") from None
+            cause = error.orig or error
+            if not logins and login_failure(cause, self.address) is LoginRefused:
+                raise LoginRefused(f"{self.name} refused us: {message_of(cause)}. {LOGIN_HINT}") from None
+            raise Unreachable(f"{self.name} can't be reached: {message_of(cause)}. {REACH_HINT}") from None
+        self._driver = cast(Any, self._connection.connection.driver_connection)
+        self._cursor: Any = None
+        if self._dialect.name == "odbc":
+            self._engine = engine_named_in(self._driver.getinfo(_SQL_DBMS_NAME)) or self._engine
+        if self._dialect.driver == "pg8000":
+            generic_postgresql.keep_pg8000s_text(self._driver)
+        self.ping()
+
+    def ping(self) -> None:
+        if self._engine != "odbc":  # no one statement is valid in every engine
+            self._dialect.do_ping(self._driver)
+            self._driver.rollback()
+
+    def begin(self, extraction: Extraction) -> None:
+        for command in self._set_up(extraction):
+            self._connection.exec_driver_sql(command).close()
+
+    def run(self, extraction: Extraction) -> Iterator[ResultSet]:
+        statements = extraction.plan.statements
+        for number, statement in enumerate(statements, 1):
+            is_last = number == len(statements)
+            if self._engine == "postgresql":
+                yield from self._run_in_postgresql(statement, extraction, is_last)
+            elif statement.is_query and self._engine != "mssql" and "INTO" not in statement.keywords:
+                yield ResultSet(self._table(self._stream(*self._sql(statement, extraction))), is_last)
+            else:
+                for cursor in self._each_result(*self._sql(statement, extraction)):
+                    yield ResultSet(self._table(cursor))
+            if self._engine == "mysql":
+                warnings = self._connection.exec_driver_sql("SHOW WARNINGS").all()
+                count = self._connection.exec_driver_sql("SHOW COUNT(*) WARNINGS").scalar_one()
+                mysql_rules.require_whole(warnings, int(count))
+
+    def finish(self, extraction: Extraction) -> bool:
+        self._connection.rollback()
+        return False
+
+    def check(self, statement: Statement, extraction: Extraction) -> None:
+        """No way to check without running works across these engines, so only the binding is tried."""
+        sql, bound = self._sql(statement, extraction)
+        sa.text(sql).bindparams(*bound).compile(dialect=self._dialect)
+
+    def tables(self) -> list[str]:
+        inspector = sa.inspect(self._connection)
+        return sorted(inspector.get_table_names() + inspector.get_view_names())
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
+    def typed_errors(self) -> Iterator[None]:
         try:
             yield
         except exc.StatementError as error:
-            passing = getattr(error, "connection_invalidated", False) or _PASSING.search(str(error.orig))
-            raise (PassingFault if passing else SourceError)(f"{self._name}: {error.orig}") from None
-
-    def _statement(self, extraction: Extraction) -> sa.TextClause:
-        bound: list[sa.BindParameter[Any]] = []
-
-        def bind(value: Any, slot: Slot) -> str:
-            kind = _TYPES.get(slot.kind, sa.DateTime)() if value is None else None
-            value = value.value if isinstance(value, Since) else value
-            if isinstance(value, datetime) and value.tzinfo:
-                value = value.astimezone(self._zone)
-            bound.append(sa.bindparam(f"p{len(bound)}", value, type_=kind))
-            return f"(:{bound[-1].key})"
-
-        empty = _EMPTY_LISTS.get(self._name) or empty_subquery("SELECT NULL WHERE 1 = 0")
-        # text() would find its own parameters, inside strings and comments too.
-        sql = extraction.plan.render(extraction.values, bind, empty, lambda text: text.replace(":", "\\:"))
-        return sa.text(sql).bindparams(*bound)
-
-    def _in_zone(self, batch: Batch) -> Batch:
-        return [
-            [
-                value.astimezone(self._zone) if isinstance(value, datetime) and value.tzinfo else value
-                for value in row
-            ]
-            for row in batch
-        ]
-
-    @contextmanager
-    def read(self, extraction: Extraction) -> Iterator[Table]:
-        with self._errors():
-            for command in _SET_UP.get(self._name, ()):
-                self._connection.exec_driver_sql(command.format(zone=self._zone.key))
-            streaming = {"stream_results": True, "max_row_buffer": BATCH_ROWS}
-            result = self._connection.execute(self._statement(extraction), execution_options=streaming)
-            if not result.returns_rows:
-                raise SourceError(NO_ROWS)
-            columns = [Column(name) for name in result.keys()]  # noqa: SIM118
-            yield Table(columns, map(self._in_zone, in_batches(result.fetchmany)))
-            self._connection.rollback()
-
-    def check(self, extraction: Extraction) -> None:
-        """No way to check without running works across these engines, so only the binding is tried."""
-        self._statement(extraction).compile(dialect=self._connection.dialect)
-
-    def tables(self) -> list[str]:
-        with self._errors():
-            inspector = sa.inspect(self._connection)
-            return sorted(inspector.get_table_names() + inspector.get_view_names())
+            cause = error.orig or error
+            is_lost = getattr(error, "connection_invalidated", False)
+            kind = PassingFault if is_lost else query_failure(cause, self._engine)
+            raise kind(f"{self.name}: {message_of(cause)}.") from None
+        except Exception as error:
+            if not (hasattr(self, "_dialect") and isinstance(error, self._dialect.loaded_dbapi.Error)):
+                raise
+            is_lost = self._dialect.is_disconnect(error, None, None)
+            kind = PassingFault if is_lost else query_failure(error, self._engine)
+            raise kind(f"{self.name}: {message_of(error)}.") from None
 
     def cancel(self) -> None:
         """Where the driver has no cancel, the worker is killed, which drops the connection."""
-        if cancel := getattr(self._connection.connection.driver_connection, "cancel", None):
-            cancel()
+        for holder in (self._driver, self._cursor):
+            if hasattr(holder, "cancel"):
+                holder.cancel()
 
     def close(self) -> None:
         with suppress(exc.SQLAlchemyError):
             self._connection.invalidate()
+
+    def _set_up(self, extraction: Extraction) -> list[str]:
+        read_only = extraction.plan.read_only
+        match self._engine:
+            case "postgresql":
+                mode = ["SET TRANSACTION READ ONLY"] if read_only else []
+                return mode + postgresql_rules.transaction_settings(self.zone, extraction.timeout)
+            case "mysql":
+                version = str(self._connection.exec_driver_sql("SELECT VERSION()").scalar_one())
+                settings = "SET " + ", ".join(mysql_rules.session_settings("MariaDB" in version))
+                mode = ["SET SESSION TRANSACTION READ ONLY", "START TRANSACTION"] if read_only else []
+                return [settings, *mode]
+            case "mssql":
+                return [mssql_rules.SESSION_SETTINGS]
+            case "oracle":
+                return oracle_rules.transaction_settings(self.zone, read_only)
+        return []
+
+    def _sql(self, statement: Statement, extraction: Extraction) -> tuple[str, Bound]:
+        bound: Bound = []
+
+        def bind(value: Any, slot: Slot) -> str:
+            def add(plain: Any) -> str:
+                null_type = _NULL_TYPES[slot.kind]() if plain is None else None
+                bound.append(sa.bindparam(f"p{len(bound)}", plain, type_=null_type))
+                # The brackets keep PostgreSQL's :: off the name. Others' EXEC and LIMIT refuse them.
+                return f"(:{bound[-1].key})" if self._engine == "postgresql" else f":{bound[-1].key}"
+
+            if self._engine == "postgresql":
+                return generic_postgresql.placeholder(value, slot.kind, add)
+            return add(self._plain(value))
+
+        if self._engine == "oracle":
+            statement = oracle_rules.as_block(statement)
+        empty_list = _EMPTY_LISTS.get(self._engine) or empty_subquery("SELECT NULL WHERE 1 = 0")
+        return statement.render(extraction.values, bind, empty_list, _escape_colons), bound
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, Since):
+            if isinstance(value.value, Decimal):
+                return earlier_number(value.value)
+            return earlier_in_any_offset(value.value, self.zone)
+        return self._in_zone(value)
+
+    def _in_zone(self, value: Any) -> Any:
+        return value.astimezone(self.zone) if isinstance(value, datetime) and value.tzinfo else value
+
+    def _stream(self, sql: str, bound: Bound) -> Any:
+        """A query's rows, through a cursor on the server where the driver needs one to stream."""
+        streaming = {"stream_results": True, "max_row_buffer": BATCH_ROWS}
+        if self._dialect.name == "odbc":  # pyodbc streams anyway, and can cancel only through its cursor
+            return self._execute_directly(sql, bound)
+        return self._connection.execute(sa.text(sql).bindparams(*bound), execution_options=streaming)
+
+    def _execute_directly(self, sql: str, bound: Bound) -> Any:
+        compiled = sa.text(sql).bindparams(*bound).compile(dialect=self._dialect)
+        values: Any = compiled.construct_params()
+        if compiled.positional:
+            values = tuple(values[name] for name in compiled.positiontup or ())
+        self._cursor = self._driver.cursor()
+        self._cursor.execute(str(compiled), values)
+        return self._cursor
+
+    def _each_result(self, sql: str, bound: Bound) -> Iterator[Any]:
+        """The driver's cursor, at each of its result sets. SQLAlchemy would close it after the first."""
+        with closing(self._execute_directly(sql, bound)) as cursor:
+            while True:
+                if cursor.description:
+                    yield cursor
+                if not (hasattr(cursor, "nextset") and cursor.nextset()):
+                    break
+            if self._engine == "oracle" and not cursor.description:
+                with suppress(self._dialect.loaded_dbapi.InterfaceError):  # it wasn't a block
+                    yield from cursor.getimplicitresults()
+
+    def _table(self, result: Any) -> Table:
+        description = _description(result)
+        if self._engine == "oracle":
+            oracle_rules.require_exact(description)
+
+        def in_zone(batch: Batch) -> Batch:
+            return [[self._in_zone(value) for value in row] for row in batch]
+
+        return Table(
+            [Column(column[0]) for column in description], map(in_zone, in_batches(result.fetchmany))
+        )
+
+    def _run_in_postgresql(
+        self, statement: Statement, extraction: Extraction, is_last: bool
+    ) -> Iterator[ResultSet]:
+        if statement.depends_on_backslashes:
+            setting = self._connection.exec_driver_sql("SHOW standard_conforming_strings").scalar_one()
+            postgresql_rules.require_same_strings(statement, setting)
+        sql, bound = self._sql(statement, extraction)
+        if not statement.is_query or statement.keywords & {"INTO", "DELETE", "SET"}:  # these can't be wrapped
+            for cursor in self._each_result(sql, bound):
+                yield from self._postgresql_results(cursor, is_last)
+            for command in postgresql_rules.PIN_SPELLING:  # it may have been a SET
+                self._connection.exec_driver_sql(command).close()
+        elif self._dialect.driver == "pg8000":
+            yield from self._postgresql_results(self._stream(sql, bound), is_last)
+        else:
+            empty = self._execute_directly(generic_postgresql.without_rows(sql), bound)
+            names = [column[0] for column in empty.description]
+            (types,) = self._stream(generic_postgresql.selecting_types(sql, len(names)), bound).fetchall()
+            result = self._stream(generic_postgresql.selecting_text(sql, len(names)), bound)
+            yield from self._spelled_results(result, names, list(types), is_last)
+
+    def _postgresql_results(self, result: Any, is_last: bool) -> Iterator[ResultSet]:
+        description = _description(result)
+        if self._dialect.driver == "pg8000":
+            names, types = [column[0] for column in description], [column[1] for column in description]
+            yield from self._spelled_results(result, names, types, is_last)
+        else:
+            generic_postgresql.refuse_times(description)
+            yield ResultSet(self._table(result), is_last)
+
+    def _spelled_results(
+        self, result: Any, names: list[str], types: list[int], is_last: bool
+    ) -> Iterator[ResultSet]:
+        """Rows in the server's own text, or else the rows of each cursor that they name."""
+        if postgresql_rules.REFCURSOR not in types:
+            intervals = [index for index, number in enumerate(types) if number == postgresql_rules.INTERVAL]
+            respellers = dict.fromkeys(intervals, postgresql_rules.respell_interval)
+            batches = converted(in_batches(result.fetchmany), respellers)
+            yield ResultSet(Table(generic_postgresql.columns_of(names, types), batches), is_last)
+            return
+        for row in result.fetchall():
+            for name, number in zip(row, types, strict=True):
+                if name and number == postgresql_rules.REFCURSOR:
+                    fetch = _escape_colons(postgresql_rules.fetch_all(name))
+                    yield from self._postgresql_results(self._execute_directly(fetch, []), is_last=False)
+
+
+def _description(result: Any) -> Sequence[Sequence[Any]]:
+    """Of SQLAlchemy's result, or of the driver's cursor."""
+    cursor = result.cursor if isinstance(result, sa.CursorResult) else result
+    return list(cursor.description)

@@ -1,179 +1,209 @@
 """MySQL and MariaDB, streamed row by row."""
 
-import ssl
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from contextlib import closing, contextmanager, suppress
+from datetime import date, datetime, time
 from typing import Any
-from zoneinfo import ZoneInfo
-
-import pymysql
-from pymysql.constants import COMMAND
-from pymysql.converters import encoders
-from pymysql.cursors import SSCursor
-from pymysql.protocol import FieldDescriptorPacket
 
 from connector.model.increments import Since
 from connector.results.table import Table
-from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
-from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, converted, in_batches
-from connector.sources.sql.mysql_columns import Reading, reading
-from connector.sources.sql.statement import Slot, Statement, empty_subquery
+from connector.sources.base import CONNECT_SECONDS, Extraction, LoginRefused, SourceError, Unreachable
+from connector.sources.sql import mysql_rules as rules
+from connector.sources.sql.dialect import LOGIN_HINT, REACH_HINT, READ_ONLY_HINT, Database, batched, converted
+from connector.sources.sql.mysql_columns import Reading, exact_reading, plain_reading
+from connector.sources.sql.mysql_driver import Connection, MysqlError, Prepared, Rows
+from connector.sources.sql.mysql_zones import choose_zone, timestamp_columns
+from connector.sources.sql.result_sets import ResultSet
+from connector.sources.sql.since import earlier_number, earlier_wall_clock, wall_clock
+from connector.sources.sql.statement import Slot, Statement, Word
 
-_CANT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2006, 2013}
-_PASSING = {1053, 1205, 1213, 1927, 2006, 2013}
-_CUT_SHORT = {1260, 1301}  # by group_concat_max_len and max_allowed_packet
-_UNKNOWN_ZONE = 1298
-_EMPTY_LIST = empty_subquery("SELECT NULL FROM DUAL WHERE 0")
-
-
-def _connection_options(address: Address) -> dict[str, Any]:
-    options = {name.lower(): value for name, value in address.options.items()}
-    settings: dict[str, Any] = {"unix_socket": options.pop("unix_socket", None)}
-    authority, certificate, key = (options.pop(name, None) for name in ("ssl_ca", "ssl_cert", "ssl_key"))
-    if (
-        "true" in (options.pop("ssl", "").lower(), options.pop("usessl", "").lower())
-        or authority
-        or certificate
-    ):
-        settings["ssl"] = ssl.create_default_context(cafile=authority)
-        if certificate:
-            settings["ssl"].load_cert_chain(certificate, key, password="")
-    # The text is always UTF-8, and the zone is the source's timezone.
-    if unknown := options.keys() - {"charset", "characterencoding", "useunicode", "servertimezone"}:
-        raise SourceError(
-            f"url: {min(unknown)} is not one of unix_socket, ssl, ssl_ca, ssl_cert and ssl_key."
-        )
-    return settings | {
-        "host": address.host or "localhost",
-        "port": address.port or 3306,
-        "database": address.database or None,
-        "user": address.username,
-        "password": (address.password or "").encode(),
-        "charset": "utf8mb4",
-        "conv": dict(encoders),  # no decoders: values stay as the server wrote them
-        "connect_timeout": CONNECT_SECONDS,
-    }
+_CANT_BE_PREPARED = 1295
+_HINTS = {
+    rules.READ_ONLY_TRANSACTION: READ_ONLY_HINT,
+    1399: "A query can't commit, or do what commits by itself, such as CREATE TABLE without TEMPORARY.",
+}
+_LITERAL_KEYWORDS = {datetime: "TIMESTAMP ", date: "DATE "}
+# A subquery can't have these, and none changes a query's rows.
+_OUTER_OPTIONS = {"SQL_NO_CACHE", "SQL_CACHE", "SQL_BUFFER_RESULT", "SQL_CALC_FOUND_ROWS", "HIGH_PRIORITY"}
+# Dividing by zero gives NULL either way, but with this mode each row adds a warning.
+_QUIET_DIVISION = "sql_mode = REPLACE(@@sql_mode, 'ERROR_FOR_DIVISION_BY_ZERO', '')"
 
 
-def _exactly(sql: str, statement: Statement, readings: list[Reading]) -> str:
-    """The query, with any column that needs it asked for in a form that loses nothing."""
-    if all(how.select == "{}" for how in readings):
-        return sql
-    # A subquery's ORDER BY is ignored unless it has a limit.
-    if "ORDER" in statement.outer_keywords and not statement.outer_keywords & {"LIMIT", "FETCH", "OFFSET"}:
-        sql += f" LIMIT {2**64 - 1}"
+def _as_subquery(statement: Statement) -> Statement:
+    words = [word._replace(source="") if word.keyword in _OUTER_OPTIONS else word for word in statement.words]
+    outer = {word.keyword for word in words if word.depth == 0}
+    if "ORDER BY" not in outer or outer & {"LIMIT", "FETCH", "OFFSET"}:
+        return Statement(tuple(words))
+    # A subquery's ORDER BY is ignored unless it has a limit, which must come before a locking clause.
+    end = len(words)
+    for index, word in enumerate(words):
+        phrase = f"{word.keyword} {statement.at(index + 1).keyword}"
+        if word.depth == 0 and phrase in ("LOCK IN", "FOR UPDATE", "FOR SHARE"):
+            end = min(end, index)
+    words.insert(end, Word(space=" ", source=f"LIMIT {rules.NO_LIMIT} ", text="LIMIT", kind="bare"))
+    return Statement(tuple(words))
+
+
+def _selecting_exactly(subquery: str, readings: list[Reading]) -> str:
     names = [f"c{index}" for index in range(len(readings))]
-    selected = ", ".join(how.select.format(name) for how, name in zip(readings, names, strict=True))
-    return f"WITH connector_rows ({', '.join(names)}) AS ({sql}) SELECT {selected} FROM connector_rows"
+    selected = [(how.select or "{0}").format(name) for how, name in zip(readings, names, strict=True)]
+    return (
+        f"WITH connector_rows ({', '.join(names)}) AS ({subquery}) "
+        f"SELECT {', '.join(selected)} FROM connector_rows"
+    )
+
+
+def _table(result: Rows, readings: list[Reading]) -> Table:
+    respellers = {index: how.respell for index, how in enumerate(readings) if how.respell}
+    return Table([how.column for how in readings], converted(batched(result.rows), respellers))
 
 
 class Mysql(Database):
-    def __init__(self, address: Address, zone: ZoneInfo) -> None:
-        self._zone, self._options = zone, _connection_options(address)
+    """The session is reset after each query, and so is set up before each."""
+
+    name = "MySQL"
+
+    def open(self) -> None:
         try:
-            # The read time-out is for a server that accepts and says nothing. Queries have their own.
-            self._connection: Any = pymysql.connect(**self._options, read_timeout=CONNECT_SECONDS)
-        except pymysql.Error as error:
-            if error.args[0] in _CANT_CONNECT and "CERTIFICATE" not in str(error):
-                raise Unreachable(f"MySQL can't be reached: {error.args[-1]}. {REACH_HINT}") from None
-            raise SourceError(f"MySQL refused us: {error.args[-1]}. {LOGIN_HINT}") from None
-        with self._errors():
-            self._connection.query("SET SESSION TRANSACTION READ ONLY")
-            offset_or_name = self._connection.escape("+00:00" if zone.key == "UTC" else zone.key)
-            self._connection.query(f"SET time_zone = {offset_or_name}, net_write_timeout = 600")
+            self._connection = Connection(self.address)
+        except MysqlError as error:
+            if rules.login_failure(error.code) is LoginRefused:
+                raise LoginRefused(f"MySQL refused us: {error}. {LOGIN_HINT}") from None
+            raise Unreachable(f"MySQL can't be reached: {error}. {REACH_HINT}") from None
+        # A reset undoes what this did at login, and the next job would differ from the first.
+        self._has_login_script = self._connection.execute("SELECT @@init_connect") != [[""]]
+        self._session_zone = choose_zone(self._connection, self.zone)
 
-    def reusable(self) -> bool:
-        self._connection._read_timeout = CONNECT_SECONDS
-        with suppress(pymysql.Error):
-            self._connection.ping(reconnect=False)
-            return True
-        return False
+    def ping(self) -> None:
+        self._connection.allow_silence(CONNECT_SECONDS)
+        self._connection.execute("SELECT 1")  # a proxy would answer a real ping itself
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except pymysql.Error as error:
-            hint = ""
-            if error.args[0] == _UNKNOWN_ZONE:
-                hint = (
-                    " Load the server's zones with mysql_tzinfo_to_sql, or set the source's timezone to UTC."
-                )
-            kind = PassingFault if error.args[0] in _PASSING else SourceError
-            raise kind(f"MySQL: {error.args[-1]}.{hint}") from None
-
-    def _wall_clock(self, moment: datetime, is_bound: bool) -> datetime:
-        """The server knows no offsets, so it reads a time in a repeated hour as the first of the two."""
-        local = moment.astimezone(self._zone)
-        repeat = local.replace(fold=1).astimezone(UTC) - local.replace(fold=0).astimezone(UTC)
-        if local.fold and not is_bound:
-            raise SourceError(
-                f"{local} is in a repeated hour, which MySQL can't tell from the hour before. "
-                "Set the source's timezone to UTC."
-            )
-        return local.replace(tzinfo=None) - repeat * is_bound
-
-    def _literal(self, value: Any, slot: Slot) -> str:
-        plain = value.value if isinstance(value, Since) else value
-        if isinstance(plain, datetime) and plain.tzinfo:
-            plain = self._wall_clock(plain, is_bound=isinstance(value, Since))
-        keyword = {"date": "DATE ", "timestamp": "TIMESTAMP "}.get(slot.kind, "") if plain is not None else ""
-        return f"{keyword}{self._connection.escape(plain)}"  # not in brackets, which LIMIT refuses
-
-    def _describe(self, sql: str) -> list[Reading]:
-        """Has the server prepare the statement, which PyMySQL has no call for."""
+    def begin(self, extraction: Extraction) -> None:
         connection = self._connection
-        with self._errors():
-            connection._execute_command(COMMAND.COM_STMT_PREPARE, sql)
-            _, statement_id, columns, placeholders = connection._read_packet().read_struct("<BIHH")
-            if placeholders or not columns:
-                raise SourceError("write a parameter as :name, not as ?." if placeholders else NO_ROWS)
-            fields = [connection._read_packet(FieldDescriptorPacket) for _ in range(columns)]
-            connection._read_packet()  # the end of the fields
-            connection._execute_command(COMMAND.COM_STMT_CLOSE, statement_id.to_bytes(4, "little"))
-        return [reading(field, self._zone) for field in fields]
+        settings = [
+            "NAMES utf8mb4",
+            f"time_zone = {connection.literal(self._session_zone.setting)}",
+            *rules.session_settings(connection.is_mariadb),
+        ]
+        if extraction.plan.read_only:
+            connection.execute(f"SET {', '.join(settings)}, {_QUIET_DIVISION}")
+            connection.execute("SET SESSION TRANSACTION READ ONLY")
+            connection.execute("START TRANSACTION")
+        else:
+            connection.execute(f"SET {', '.join(settings)}")
+            # In this kind of transaction the server refuses whatever would commit, in procedures too.
+            connection.execute(f"XA START 'connector-{uuid.uuid4()}'")
+        connection.allow_silence(extraction.timeout + 10)
 
-    @contextmanager
-    def _cursor(self, sql: str) -> Iterator[Any]:
-        with self._errors():
-            self._connection.query("START TRANSACTION READ ONLY")
-            cursor = self._connection.cursor(SSCursor)
-            try:
-                cursor.execute(sql)
-                yield cursor
-            except BaseException:
-                if result := self._connection._result:
-                    result.unbuffered_active = False  # or PyMySQL would read all the remaining rows
-                raise
-            warned = cursor.warning_count
-            cursor.close()
-            for _, code, message in self._connection.show_warnings() if warned else ():
-                if int(code) in _CUT_SHORT:
-                    raise SourceError(f"MySQL changed a value: {message}. Raise that limit on the server.")
-            self._connection.rollback()
+    def run(self, extraction: Extraction) -> Iterator[ResultSet]:
+        statements = extraction.plan.statements
+        for number, statement in enumerate(statements, 1):
+            sql = self._sql(statement, extraction)
+            prepared = self._prepare(sql)
+            is_last = number == len(statements)
+            gives_rows = prepared and prepared.fields and "INTO" not in statement.keywords
+            # A wrapper would change what FOUND_ROWS() tells the next statement.
+            counts_rows = "SQL_CALC_FOUND_ROWS" in statement.keywords and not is_last
+            if prepared and gives_rows and statement.is_query and not counts_rows:
+                readings = [exact_reading(field, self.zone) for field in prepared.fields]
+                if any(how.select for how in readings):
+                    sql = _selecting_exactly(self._sql(_as_subquery(statement), extraction), readings)
+                for result in self._connection.query(sql):
+                    yield ResultSet(_table(result, readings), is_last)
+                self._require_whole(self._connection.warning_count)
+            else:
+                yield from self._run_as_it_is(statement, sql, prepared)
 
-    @contextmanager
-    def read(self, extraction: Extraction) -> Iterator[Table]:
-        sql = extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST)
-        self._connection._read_timeout = extraction.timeout + 10
-        readings = self._describe(sql)
-        with self._cursor(_exactly(sql, extraction.plan, readings)) as cursor:
-            respellers = {index: how.respell for index, how in enumerate(readings) if how.respell}
-            yield Table([how.column for how in readings], converted(in_batches(cursor.fetchmany), respellers))
+    def finish(self, extraction: Extraction) -> bool:
+        if not extraction.plan.is_plain_query or self._has_login_script or self._session_zone.is_stand_in:
+            return False  # closing rolls back
+        self._connection.reset()
+        return True
 
-    def check(self, extraction: Extraction) -> None:
-        self._describe(extraction.plan.render(extraction.values, self._literal, _EMPTY_LIST))
+    def check(self, statement: Statement, extraction: Extraction) -> None:
+        self._prepare(self._sql(statement, extraction))
 
     def tables(self) -> list[str]:
-        with self._cursor("SHOW TABLES") as cursor:
-            return [name for (name,) in cursor]
+        return [name for (name,) in self._connection.execute("SHOW TABLES")]
+
+    @contextmanager
+    def typed_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except MysqlError as error:
+            message = f"MySQL: {error}. {_HINTS.get(error.code, '')}".strip()
+            raise rules.query_failure(error.code)(message) from None
 
     def cancel(self) -> None:
-        with suppress(pymysql.Error), pymysql.connect(**self._options, read_timeout=CONNECT_SECONDS) as other:
-            other.query(f"KILL {self._connection.thread_id():d}")
+        with suppress(MysqlError), closing(Connection(self.address)) as other:
+            other.execute(f"KILL {self._connection.thread_id:d}")
+
+    def hang_up(self) -> None:
+        self._connection.hang_up()
 
     def close(self) -> None:
-        with suppress(pymysql.Error):
-            self._connection.close()
+        self._connection.close()
+
+    def _prepare(self, sql: str) -> Prepared | None:
+        try:
+            prepared = self._connection.prepare(sql)
+        except MysqlError as error:
+            if error.code == _CANT_BE_PREPARED:
+                return None
+            raise
+        if prepared.placeholders:
+            raise SourceError("write a parameter as :name, not as ?.")
+        return prepared
+
+    def _run_as_it_is(self, statement: Statement, sql: str, prepared: Prepared | None) -> Iterator[ResultSet]:
+        """For what no query can wrap, such as CALL."""
+        connection, most_warnings = self._connection, 0
+        for result in connection.run_prepared(prepared) if prepared else connection.query(sql):
+            for field in result.fields:
+                if field.type == "FLOAT" and not prepared:
+                    raise SourceError(
+                        f"{statement.verb} gives only six digits of the FLOAT {field.name}. "
+                        f"Select CAST({field.name} AS DOUBLE)."
+                    )
+            readings = [plain_reading(field, self.zone, self._session_zone.zone) for field in result.fields]
+            yield ResultSet(_table(result, readings))
+            most_warnings = max(most_warnings, connection.warning_count)
+        self._require_whole(max(most_warnings, connection.warning_count))
+
+    def _require_whole(self, warning_count: int) -> None:
+        if warning_count:
+            warnings = self._connection.execute("SHOW WARNINGS")
+            ((total,),) = self._connection.execute("SHOW COUNT(*) WARNINGS")  # the other stops at 65,535
+            rules.require_whole(warnings, max(warning_count, int(total)))
+
+    def _sql(self, statement: Statement, extraction: Extraction) -> str:
+        if statement.depends_on_backslashes and not self._connection.backslash_escapes:
+            raise SourceError(
+                "the server has NO_BACKSLASH_ESCAPES, so it would read a backslash before a quote "
+                "otherwise than the agent does. Write that backslash as CHAR(92)."
+            )
+        shifted = set()
+        if self._session_zone.is_stand_in:
+            shifted = timestamp_columns(self._connection, statement, self.zone)
+
+        def bind(value: Any, slot: Slot) -> str:
+            plain = self._plain(value, is_shifted=slot.compared_with in shifted)
+            # Not in brackets, which LIMIT refuses.
+            return _LITERAL_KEYWORDS.get(type(plain), "") + self._connection.literal(plain)
+
+        return statement.render(extraction.values, bind, rules.EMPTY_LIST)
+
+    def _plain(self, value: Any, is_shifted: bool) -> Any:
+        """The server knows no offsets. With `is_shifted`, it shows the column in a stand-in zone."""
+        if isinstance(value, Since):
+            if not isinstance(value.value, datetime):
+                return earlier_number(value.value)
+            value = earlier_wall_clock(value.value, self.zone)
+        if is_shifted and isinstance(value, date):
+            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=self.zone)
+            return moment.astimezone(self._session_zone.zone).replace(tzinfo=None)
+        if isinstance(value, datetime) and value.tzinfo:
+            return wall_clock(value, self.zone, self.name)
+        return value

@@ -2,20 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from pymysql.constants import FIELD_TYPE, FLAG
-
 from connector.results.spelling import spell, spell_float, spell_real
 from connector.results.table import Column, Kind
 from connector.sources.base import SourceError
 
-_BINARY_CHARSET = 63
-_INTEGERS = {getattr(FIELD_TYPE, name) for name in ("TINY", "SHORT", "INT24", "LONG", "LONGLONG", "YEAR")}
+_ZERO_TIMESTAMP = "0000-00-00 00:00:00+00"
+# Of a zero TIMESTAMP, UNIX_TIMESTAMP gives 0 or NULL, depending on how the query is run.
+_EPOCH = "IF({0} IS NULL, NULL, COALESCE(UNIX_TIMESTAMP({0}), 0))"
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A result's column, as the server describes it."""
+
+    name: str
+    type: str
+    length: int
+    scale: int
+    unsigned: bool
+    zero_filled: bool
+    is_bytes: bool
+    is_computed: bool
 
 
 @dataclass(frozen=True)
@@ -24,7 +37,61 @@ class Reading:
 
     column: Column
     respell: Callable[[Any], Any] | None = None
-    select: str = "{}"
+    select: str | None = None
+
+
+def exact_reading(field: Field, zone: ZoneInfo) -> Reading:
+    """For a query, which can be wrapped in one that asks for each column in an exact form."""
+    plain = plain_reading(field, zone, session_zone=zone)
+    if field.type == "FLOAT":  # its own text has only six digits
+        return Reading(plain.column, plain.respell, "CAST({0} AS DOUBLE)")
+    if field.type == "TIMESTAMP" and zone.key != "UTC":  # its own text is ambiguous for an hour a year
+        return Reading(plain.column, partial(_from_epoch, zone), _EPOCH)
+    if field.type == "BIT":  # sent as bytes from a table, but as digits from max()
+        return Reading(plain.column, partial(_bits, field), "{0} + 0")
+    return plain
+
+
+def plain_reading(field: Field, zone: ZoneInfo, session_zone: tzinfo) -> Reading:
+    """For values as the server sends them unasked."""
+    name = field.name
+    match field.type:
+        case "TINYINT" | "SMALLINT" | "INT" | "BIGINT" | "DECIMAL":
+            return _number(field)
+        case "DOUBLE":
+            return Reading(Column(name, Kind.FLOAT), lambda text: spell_float(float(text)))
+        case "FLOAT":
+            return Reading(Column(name, Kind.FLOAT), lambda text: spell_real(float(text)))
+        case "DATE":
+            return Reading(Column(name, Kind.DATE))
+        case "TIME":
+            return Reading(Column(name, Kind.TIME), _trim_decimals)
+        case "DATETIME":
+            return Reading(Column(name, Kind.TIMESTAMP), _trim_decimals)
+        case "TIMESTAMP" if zone.key == "UTC":
+            return Reading(Column(name, Kind.TIMESTAMPTZ), lambda text: _trim_decimals(text) + "+00")
+        case "TIMESTAMP":
+            return Reading(
+                Column(name, Kind.TIMESTAMPTZ), partial(_from_wall_clock, name, session_zone, zone)
+            )
+        case "JSON":
+            return Reading(Column(name, Kind.JSON))
+        case "BIT":
+            kind = Kind.BOOLEAN if field.length == 1 else Kind.TEXT
+            return Reading(Column(name, kind), partial(_sent_bits, field))
+    return Reading(Column(name, Kind.BYTES if field.is_bytes else Kind.TEXT))
+
+
+def _number(field: Field) -> Reading:
+    if field.type == "TINYINT" and field.length == 1:
+        return Reading(Column(field.name, Kind.BOOLEAN), partial(_boolean, field.name))
+    if field.type != "DECIMAL":
+        kind = Kind.DECIMAL if field.type == "BIGINT" and field.unsigned else Kind.INTEGER
+        return Reading(Column(field.name, kind), int if field.zero_filled else None)
+    point, sign = (1 if field.scale else 0), (0 if field.unsigned else 1)
+    precision = max(field.length - point - sign, field.scale, 1)
+    column = Column(field.name, Kind.DECIMAL, precision, field.scale)
+    return Reading(column, Decimal if field.zero_filled else None)
 
 
 def _trim_decimals(text: str) -> str:
@@ -39,50 +106,32 @@ def _boolean(column: str, text: str) -> str:
     return "t" if text == "1" else "f"
 
 
+def _bits(field: Field, number: str | int) -> str:
+    if field.length == 1:
+        return "t" if int(number) else "f"
+    return f"{int(number):0{field.length}b}"
+
+
+def _sent_bits(field: Field, data: bytes) -> str:
+    if field.is_computed:
+        raise SourceError(f"column {field.name} is a computed BIT, which is ambiguous. Add + 0 to it.")
+    return _bits(field, int.from_bytes(data, "big"))
+
+
 def _from_epoch(zone: ZoneInfo, text: str) -> str:
+    if not float(text):
+        return _ZERO_TIMESTAMP
     seconds, _, decimals = text.partition(".")
     return spell(datetime.fromtimestamp(int(seconds), zone).replace(microsecond=int(decimals.ljust(6, "0"))))
 
 
-def _number(field: Any) -> Reading:
-    name, unsigned, padded = field.name, field.flags & FLAG.UNSIGNED, field.flags & FLAG.ZEROFILL
-    if field.type_code == FIELD_TYPE.TINY and field.length == 1:
-        return Reading(Column(name, Kind.BOOLEAN), partial(_boolean, name))
-    if field.type_code in _INTEGERS:
-        kind = Kind.DECIMAL if field.type_code == FIELD_TYPE.LONGLONG and unsigned else Kind.INTEGER
-        return Reading(Column(name, kind), int if padded else None)
-    digits = field.length - (field.scale > 0) - (not unsigned)  # less the point and the sign
-    return Reading(
-        Column(name, Kind.DECIMAL, max(digits, field.scale, 1), field.scale), Decimal if padded else None
-    )
-
-
-def reading(field: Any, zone: ZoneInfo) -> Reading:
-    name, code = field.name, field.type_code
-    if code in _INTEGERS or code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
-        return _number(field)
-    match code:
-        case FIELD_TYPE.DOUBLE:
-            return Reading(Column(name, Kind.FLOAT), lambda text: spell_float(float(text)))
-        case FIELD_TYPE.FLOAT:  # its own text has only six digits
-            return Reading(
-                Column(name, Kind.FLOAT), lambda text: spell_real(float(text)), "CAST({} AS DOUBLE)"
-            )
-        case FIELD_TYPE.DATE:
-            return Reading(Column(name, Kind.DATE))
-        case FIELD_TYPE.TIME:
-            return Reading(Column(name, Kind.TIME), _trim_decimals)
-        case FIELD_TYPE.DATETIME:
-            return Reading(Column(name, Kind.TIMESTAMP), _trim_decimals)
-        case FIELD_TYPE.TIMESTAMP if zone.key == "UTC":
-            return Reading(Column(name, Kind.TIMESTAMPTZ), lambda text: _trim_decimals(text) + "+00")
-        case FIELD_TYPE.TIMESTAMP:  # its own text has no offset, and so is ambiguous for an hour a year
-            return Reading(Column(name, Kind.TIMESTAMPTZ), partial(_from_epoch, zone), "UNIX_TIMESTAMP({})")
-        case FIELD_TYPE.JSON:
-            return Reading(Column(name, Kind.JSON))
-        case FIELD_TYPE.BIT if field.length == 1:  # sent as bytes from a table, but as digits from max()
-            return Reading(Column(name, Kind.BOOLEAN), partial(_boolean, name), "{} + 0")
-        case FIELD_TYPE.BIT:
-            return Reading(Column(name, Kind.TEXT), lambda text: f"{int(text):0{field.length}b}", "{} + 0")
-    binary = field.charsetnr == _BINARY_CHARSET and code != FIELD_TYPE.NULL
-    return Reading(Column(name, Kind.BYTES if binary else Kind.TEXT))
+def _from_wall_clock(column: str, session_zone: tzinfo, zone: ZoneInfo, text: str) -> str:
+    if text.startswith("0000"):
+        return _ZERO_TIMESTAMP
+    moment = datetime.fromisoformat(text).replace(tzinfo=session_zone)
+    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+        raise SourceError(
+            f"column {column} has {_trim_decimals(text)}, which is in a repeated hour, and a procedure gives "
+            f"no offset. Have it return UNIX_TIMESTAMP({column}), or put the rows in a work table."
+        )
+    return spell(moment.astimezone(zone))

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import islice
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import psycopg
 from psycopg import pq
@@ -18,54 +16,30 @@ from psycopg.sql import Literal
 from connector.model.increments import Since
 from connector.model.parameters import as_text
 from connector.results.table import BATCH_BYTES, Column, CsvStream, Kind, Table
-from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError, Unreachable
-from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import LOGIN_HINT, NO_ROWS, REACH_HINT, Database, in_batches
-from connector.sources.sql.postgresql_rules import EMPTY_LIST, PINNED_SETTINGS
-from connector.sources.sql.statement import Slot
+from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError
+from connector.sources.sql import postgresql_rules as rules
+from connector.sources.sql.deadline import shut_down
+from connector.sources.sql.dialect import READ_ONLY_HINT, Database, batched, converted
+from connector.sources.sql.postgresql_login import log_in
+from connector.sources.sql.result_sets import ResultSet
+from connector.sources.sql.since import earlier_number, earlier_wall_clock, earliest_spelling
+from connector.sources.sql.statement import Slot, Statement
 
-_KINDS = {
-    psycopg.postgres.types[name].oid: kind
-    for kind, names in {
-        Kind.BOOLEAN: "bool", Kind.BYTES: "bytea", Kind.INTEGER: "int2 int4 int8", Kind.JSON: "json jsonb",
-        Kind.FLOAT: "float4 float8", Kind.DECIMAL: "numeric", Kind.DATE: "date", Kind.TIME: "time",
-        Kind.TIMESTAMP: "timestamp", Kind.TIMESTAMPTZ: "timestamptz",
-    }.items()
-    for name in names.split()
-}  # fmt: skip
+Result = pq.abc.PGresult
+Row = list[str | None]
+
 # Text has no cast, so that it can be compared with a uuid or an enum.
 _CASTS = {"decimal": "::numeric", "date": "::date", "timestamp": "::timestamptz", "boolean": "::boolean"}
-_CONNECT_DEFAULTS = {
-    "connect_timeout": CONNECT_SECONDS,
-    "application_name": "connector-agent",
-    "keepalives_idle": 30,
-    "keepalives_interval": 10,
-    "keepalives_count": 6,
-    "tcp_user_timeout": 90_000,
-}
-_NOT_READY = re.compile(
-    r"too many|connection slots|starting up|shutting down|recovery|accepting connections"
-    r"|closed the connection|max_client_conn|timeout"
-)
-_REFUSED = re.compile(r"FATAL|password|certificate|invalid|does not support SSL")
-_PASSING_STATES = ("08", "40", "55P03", "57P01", "57P02", "57P03")
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-
-
-def _connection_options(address: Address) -> dict[str, Any]:
-    options: dict[str, Any] = dict(address.options)
-    if options.pop("ssl", "false").lower() == "true":  # JDBC's names
-        options.setdefault("sslmode", "verify-full")
-    if schema := options.pop("currentSchema", None):
-        options["options"] = f"{options.get('options', '')} -c search_path={schema}"
-    given = {
-        "host": address.host,
-        "port": address.port,
-        "dbname": address.database,
-        "user": address.username,
-        "password": address.password,
-    }
-    return _CONNECT_DEFAULTS | {key: value for key, value in given.items() if value} | options
+_HINTS = {
+    "25006": READ_ONLY_HINT,
+    "22021": "If the database is SQL_ASCII, name its text's encoding in the url: ?client_encoding=LATIN1",
+}
+# Ends the query if this process is killed. Servers before 14, and those on Windows, lack it.
+_WATCH_CLIENT = "SET LOCAL client_connection_check_interval = 1000"
+# What a rollback leaves. In one message, so that a pool gives it all to the same server.
+_RESET = "ROLLBACK; SELECT pg_advisory_unlock_all(); DEALLOCATE ALL"
+_OUTLASTS_RESET = {"SET_CONFIG", "SETSEED", "DBLINK_CONNECT"}
 
 
 def _unescape(field: str) -> str | None:
@@ -75,114 +49,200 @@ def _unescape(field: str) -> str | None:
 
 
 class Postgresql(Database):
-    def __init__(self, address: Address, zone: ZoneInfo) -> None:
-        try:
-            self._connection = psycopg.connect(
-                **_connection_options(address),
-                client_encoding="UTF8",
-                autocommit=True,
-                prepare_threshold=None,
-            )
-        except psycopg.Error as error:
-            message = " ".join(str(error).partition("\n")[0].split()).removeprefix("connection failed: ")
-            reached_login = error.pgconn is not None and error.pgconn.used_password
-            without_names = re.sub(r'"[^"]*"', "", message)
-            if (reached_login or _REFUSED.search(without_names)) and not _NOT_READY.search(without_names):
-                raise SourceError(f"PostgreSQL refused us: {message}. {LOGIN_HINT}") from None
-            raise Unreachable(f"PostgreSQL can't be reached: {message}. {REACH_HINT}") from None
-        self._pq = self._connection.pgconn
+    """Every setting is local to a transaction and nothing is prepared by name, so that pgbouncer works."""
+
+    name = "PostgreSQL"
+
+    def open(self) -> None:
+        self._pq = log_in(self.address)
+        self._connection: psycopg.Connection[Any] = psycopg.Connection(self._pq)
         self._readable = select.poll()
         self._readable.register(self._pq.socket, select.POLLIN)
-        self._settings = PINNED_SETTINGS | {"TimeZone": zone.key}
-        # Ends the query if this process is killed. Servers before 14, and those on Windows, lack it.
-        if (
-            self._pq.exec_(b"BEGIN; SET LOCAL client_connection_check_interval = 1000").status
-            == pq.ExecStatus.COMMAND_OK
-        ):
-            self._settings["client_connection_check_interval"] = "1000"
-        self._pq.exec_(b"ROLLBACK")
+        # A server converts any text to UTF-8, unless it doesn't know what its own text is.
+        unconverted = self._setting("server_encoding") == "SQL_ASCII" != self._setting("client_encoding")
+        self._encoding = self._connection.info.encoding if unconverted else "utf-8"
+        self._pin_encoding = [] if unconverted else ["SET LOCAL client_encoding = 'UTF8'"]
+        self._watch_client = [_WATCH_CLIENT]
+        # A pool lets us log in with no server behind it. Only a statement shows that there is one.
+        try:
+            self._execute(f"BEGIN; {_WATCH_CLIENT}; ROLLBACK")
+        except (psycopg.ProgrammingError, psycopg.DataError, psycopg.NotSupportedError):
+            self._watch_client = []
+            self._execute("ROLLBACK")
 
-    def reusable(self) -> bool:
-        return self._pq.exec_(b"").status == pq.ExecStatus.EMPTY_QUERY
+    def ping(self) -> None:
+        self._execute("SELECT 1")
+
+    def begin(self, extraction: Extraction) -> None:
+        start = "BEGIN READ ONLY" if extraction.plan.read_only else "BEGIN"
+        settings = rules.transaction_settings(self.zone, extraction.timeout)
+        self._execute(";".join([start, *self._pin_encoding, *self._watch_client, *settings]))
+
+    def run(self, extraction: Extraction) -> Iterator[ResultSet]:
+        script = extraction.plan
+        for number, statement in enumerate(script.statements, 1):
+            if number > 1:  # the statement before may have changed these
+                mode = ["SET TRANSACTION READ ONLY"] if script.read_only else []
+                self._execute(";".join([*mode, *self._pin_encoding, *rules.PIN_SPELLING]))
+            sql = self._sql(statement, extraction)
+            description = self._describe(sql)
+            is_last = number == len(script.statements)
+            if not description.nfields:
+                list(self._single_rows(sql))
+            elif cursors := self._columns_of_type(description, rules.REFCURSOR):
+                yield from self._open_cursors(sql, cursors, is_last)
+            elif not statement.is_query:
+                yield ResultSet(self._table(description, self._single_rows(sql)), is_last)
+            elif is_last and extraction.csv_will_do and not self._intervals_to_respell(description):
+                yield ResultSet(self._csv(sql), is_last)
+            else:
+                yield ResultSet(self._table(description, self._copied_rows(sql)), is_last)
+
+    def finish(self, extraction: Extraction) -> bool:
+        self._execute(_RESET)
+        script = extraction.plan
+        return bool(script.is_plain_query) and not script.statements[0].names & _OUTLASTS_RESET
+
+    def check(self, statement: Statement, extraction: Extraction) -> None:
+        sql = self._sql(statement, extraction)
+        self._describe(sql)
+        if statement.is_query:  # this also finds missing rights
+            list(self._single_rows(f"EXPLAIN {sql}"))
+
+    def tables(self) -> list[str]:
+        sql = """SELECT table_schema || '.' || table_name FROM information_schema.tables
+                 WHERE table_schema NOT IN ('pg_catalog', 'information_schema') ORDER BY 1"""
+        return [str(name) for (name,) in self._copied_rows(sql)]
 
     @contextmanager
-    def _transaction(self, timeout: float) -> Iterator[None]:
-        """Everything is SET LOCAL and nothing is prepared by name, so that pgbouncer works."""
-        backstop = min(int(timeout + 10) * 1000, 2**31 - 1)
-        settings = self._settings | {"statement_timeout": str(backstop)}
-        begin = "BEGIN READ ONLY;" + "".join(
-            [f"SET LOCAL {name} = '{value}';" for name, value in settings.items()]
-        )
+    def typed_errors(self) -> Iterator[None]:
         try:
-            self._checked(self._pq.exec_(begin.encode()))
             yield
-            self._pq.exec_(b"ROLLBACK")
         except psycopg.Error as error:
             message = error.diag.message_primary or str(error).partition("\n")[0]
-            hint = error.diag.message_hint or ""
-            passing = error.sqlstate.startswith(_PASSING_STATES) if error.sqlstate else self._lost(error)
-            raise (PassingFault if passing else SourceError)(
-                f"PostgreSQL: {message}. {hint}".strip()
-            ) from None
+            hint = error.diag.message_hint or _HINTS.get(error.sqlstate or "", "")
+            # With no code, it is libpq's own error: the connection was lost.
+            kind = rules.query_failure(error.sqlstate) if error.sqlstate else PassingFault
+            raise kind(f"PostgreSQL: {message}. {hint}".strip()) from None
 
-    def _lost(self, error: psycopg.Error) -> bool:
-        return isinstance(error, psycopg.OperationalError) or self._pq.status == pq.ConnStatus.BAD
+    def cancel(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=CONNECT_SECONDS)
 
-    def _checked(self, result: pq.abc.PGresult | None) -> pq.abc.PGresult:
-        if result is None:
-            raise psycopg.OperationalError("the connection was lost")
-        if result.status == pq.ExecStatus.FATAL_ERROR:
-            raise error_from_result(result)
-        return result
+    def hang_up(self) -> None:
+        shut_down(self._pq.socket)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _setting(self, name: str) -> str:
+        """One of those that the server reports whenever they change."""
+        return (self._pq.parameter_status(name.encode()) or b"").decode()
+
+    def _sql(self, statement: Statement, extraction: Extraction) -> str:
+        rules.require_same_strings(statement, self._setting("standard_conforming_strings"))
+        since_types = iter(self._since_types(statement, extraction))
+
+        def bind(value: Any, slot: Slot) -> str:
+            if isinstance(value, Since):
+                return f"('{self._since_text(value, next(since_types))}')"
+            return self._literal(value, slot)
+
+        return statement.render(extraction.values, bind, rules.EMPTY_LIST)
 
     def _literal(self, value: Any, slot: Slot) -> str:
         """COPY takes no parameters, so each value is quoted by libpq and bracketed."""
-        if isinstance(value, Since):
-            return f"({Literal(as_text(value.value)).as_string(self._connection)})"
-        plain = as_text(value) if isinstance(value, date | datetime | Decimal) else value
+        plain = as_text(value) if isinstance(value, date | Decimal) else value
         cast = "::integer" if value is None and slot.kind == "integer" else _CASTS.get(slot.kind, "")
         return f"({Literal(plain).as_string(self._connection)}{cast})"
 
-    def _sql(self, extraction: Extraction) -> bytes:
-        sql: str = extraction.plan.render(extraction.values, self._literal, EMPTY_LIST)
-        return sql.encode()
+    def _since_types(self, statement: Statement, extraction: Extraction) -> list[int]:
+        """The type that the server gives to each `:since`."""
+        count = 0
 
-    @contextmanager
-    def read(self, extraction: Extraction) -> Iterator[Table | CsvStream]:
-        with self._transaction(extraction.timeout):
-            sql = self._sql(extraction)
-            if extraction.csv_will_do:
-                stream = CsvStream()
-                stream.chunks = self._copy(b"COPY (%b) TO STDOUT (FORMAT csv, HEADER)" % sql, stream)
-                yield stream
-            else:
-                columns, rows = self._describe(sql), self._rows(sql)
-                yield Table(columns, in_batches(lambda size: list(islice(rows, size))))
+        def bind(value: Any, slot: Slot) -> str:
+            nonlocal count
+            if not isinstance(value, Since):
+                return self._literal(value, slot)
+            count += 1
+            return f"(${count})"
 
-    def _describe(self, sql: bytes) -> list[Column]:
-        self._checked(self._pq.prepare(b"", sql))
-        result = self._checked(self._pq.describe_prepared(b""))
-        if not result.nfields:
-            raise SourceError(NO_ROWS)
+        if not isinstance(extraction.values.get("since"), Since):
+            return []
+        description = self._describe(statement.render(extraction.values, bind, rules.EMPTY_LIST))
+        return [description.param_type(index) for index in range(count)]
+
+    def _since_text(self, since: Since, column_type: int) -> str:
+        if isinstance(since.value, datetime):
+            if column_type in rules.TEXT_TYPES:
+                return earliest_spelling(since.value)
+            return earlier_wall_clock(since.value, self.zone).replace(tzinfo=self.zone).isoformat(" ")
+        if column_type in rules.TEXT_TYPES:
+            raise SourceError(
+                ":since is a number but is compared with text, where 10 comes before 9. "
+                "Cast the column to numeric, and select it under that form too."
+            )
+        return str(earlier_number(since.value))
+
+    def _describe(self, sql: str) -> Result:
+        self._pq.send_prepare(b"", sql.encode(self._encoding))
+        list(self._results())
+        self._pq.send_describe_prepared(b"")
+        return list(self._results())[-1]
+
+    @staticmethod
+    def _columns_of_type(description: Result, wanted: int) -> list[int]:
+        return [index for index in range(description.nfields) if description.ftype(index) == wanted]
+
+    def _intervals_to_respell(self, description: Result) -> list[int]:
+        if self._setting("IntervalStyle") != "sql_standard":
+            return []
+        return self._columns_of_type(description, rules.INTERVAL)
+
+    def _table(self, description: Result, rows: Iterator[Row]) -> Table:
         columns = []
-        for index in range(result.nfields):
-            name, kind = (result.fname(index) or b"").decode(), _KINDS.get(result.ftype(index), Kind.TEXT)
-            precision, scale = divmod(result.fmod(index) - 4, 65536)
-            sized = kind is Kind.DECIMAL and 0 <= scale <= precision
-            columns.append(Column(name, kind, precision, scale) if sized else Column(name, kind))
-        return columns
+        for index in range(description.nfields):
+            name = (description.fname(index) or b"").decode(self._encoding)
+            kind = rules.KINDS.get(description.ftype(index), Kind.TEXT)
+            precision, scale = divmod(description.fmod(index) - 4, 65536)
+            is_sized = kind is Kind.DECIMAL and 0 <= scale <= precision
+            columns.append(Column(name, kind, precision, scale) if is_sized else Column(name, kind))
+        respellers = dict.fromkeys(self._intervals_to_respell(description), rules.respell_interval)
+        return Table(columns, converted(batched(rows), respellers))
 
-    def _rows(self, sql: bytes) -> Iterator[list[str | None]]:
-        for chunk in self._copy(b"COPY (%b) TO STDOUT" % sql, CsvStream()):
-            for line in chunk.decode().split("\n")[:-1]:
+    def _open_cursors(self, sql: str, columns: list[int], is_last: bool) -> Iterator[ResultSet]:
+        """Each cursor that the statement returns is a result set."""
+        names = [name for row in self._single_rows(sql) for index in columns if (name := row[index])]
+        for number, name in enumerate(names, 1):
+            fetch = rules.fetch_all(name)
+            table = self._table(self._describe(fetch), self._single_rows(fetch))
+            yield ResultSet(table, is_last and number == len(names))
+
+    def _csv(self, sql: str) -> CsvStream:
+        stream = CsvStream()
+        stream.chunks = self._copy(f"COPY ({sql}) TO STDOUT (FORMAT csv, HEADER)", stream)
+        if self._encoding != "utf-8":
+            stream.chunks = (chunk.decode(self._encoding).encode() for chunk in stream.chunks)
+        return stream
+
+    def _copied_rows(self, sql: str) -> Iterator[Row]:
+        for chunk in self._copy(f"COPY ({sql}) TO STDOUT", CsvStream()):
+            for line in chunk.decode(self._encoding).split("\n")[:-1]:
                 yield [_unescape(field) if "\\" in field else field for field in line.split("\t")]
 
-    def _copy(self, command: bytes, stream: CsvStream) -> Iterator[bytearray]:
+    def _single_rows(self, sql: str) -> Iterator[Row]:
+        """For what COPY can't wrap, such as CALL and FETCH."""
+        self._pq.send_query_params(sql.encode(self._encoding), None)
+        self._pq.set_single_row_mode()
+        for result in self._results():
+            if result.ntuples:
+                values = [result.get_value(0, index) for index in range(result.nfields)]
+                yield [None if value is None else value.decode(self._encoding) for value in values]
+
+    def _copy(self, command: str, stream: CsvStream) -> Iterator[bytearray]:
         """Chunks of whole rows. The extended protocol refuses a second statement."""
-        self._pq.send_query_params(command, None)
-        while self._pq.flush():
-            select.select([], [self._pq.socket], [])
-        self._checked(self._next_result())
+        self._pq.send_query_params(command.encode(self._encoding), None)
+        next(self._results())
         next_row, chunk = self._pq.get_copy_data, bytearray()
         while True:
             size, row = next_row(1)
@@ -196,34 +256,33 @@ class Postgresql(Database):
                 chunk = bytearray()
             self._receive()
         # A failure in mid-stream ends the rows just as success does. Only this result tells.
-        stream.rows = self._checked(self._next_result()).command_tuples or 0
-        self._next_result()
+        (ending,) = self._results()
+        stream.rows = ending.command_tuples or 0
         yield chunk
 
-    def _receive(self) -> None:
-        self._readable.poll()
-        self._pq.consume_input()
+    def _execute(self, sql: str) -> None:
+        """For our own statements, of which there may be several."""
+        self._pq.send_query(sql.encode())
+        list(self._results())
 
-    def _next_result(self) -> pq.abc.PGresult | None:
+    def _results(self) -> Iterator[Result]:
+        while self._pq.flush():
+            writable = select.poll()
+            writable.register(self._pq.socket, select.POLLOUT)
+            writable.poll()
+        while result := self._next_result():
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                with suppress(psycopg.OperationalError):
+                    self._next_result()  # so the connection is ready for a ROLLBACK
+                raise error_from_result(result, self._encoding)
+            yield result
+
+    def _next_result(self) -> Result | None:
         # get_result would wait with the GIL held, and then no other thread could cancel.
         while self._pq.is_busy():
             self._receive()
         return self._pq.get_result()
 
-    def check(self, extraction: Extraction) -> None:
-        with self._transaction(extraction.timeout):
-            self._describe(self._sql(extraction))
-            self._checked(self._pq.exec_params(b"EXPLAIN " + self._sql(extraction), None))
-
-    def tables(self) -> list[str]:
-        sql = b"""SELECT table_schema || '.' || table_name FROM information_schema.tables
-                  WHERE table_schema NOT IN ('pg_catalog', 'information_schema') ORDER BY 1"""
-        with self._transaction(60):
-            return [str(name) for (name,) in self._rows(sql)]
-
-    def cancel(self) -> None:
-        with suppress(psycopg.Error):
-            self._connection.cancel_safe(timeout=CONNECT_SECONDS)
-
-    def close(self) -> None:
-        self._connection.close()
+    def _receive(self) -> None:
+        self._readable.poll()
+        self._pq.consume_input()

@@ -1,51 +1,85 @@
 """An SQL database as a source."""
 
 import importlib
-import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from connector.model.errors import InputError
+from connector.model.errors import ConnectorError
+from connector.model.failures import HostTrouble, Trouble, trouble_of
 from connector.model.parameters import Parameter
+from connector.model.units import parse_boolean, parse_count
 from connector.results.table import CsvStream, Table
-from connector.sources.base import Extraction, Source, SourceSettings
+from connector.sources.base import (
+    CONNECT_SECONDS,
+    Extraction,
+    Source,
+    SourceError,
+    SourceSettings,
+    Unreachable,
+)
+from connector.sources.sql import increments
 from connector.sources.sql.address import Address, parse_address
-from connector.sources.sql.dialect import Database
-from connector.sources.sql.statement import Slot, Statement
+from connector.sources.sql.deadline import Abandoned, call_within
+from connector.sources.sql.dialect import BadSyntax, Database
+from connector.sources.sql.mssql_options import MssqlOptions
+from connector.sources.sql.mysql_options import MysqlOptions
+from connector.sources.sql.permitted import require_permitted
+from connector.sources.sql.result_sets import chosen
+from connector.sources.sql.statement import Script
 from connector.support.extras import needing, require_module
 from connector.support.keys import Key
 from connector.support.secrets import Secret, SecretUrl
 
-# By dialect: its module and class, and the driver that it imports.
-_DIALECTS = {
-    "sqlite": ("sqlite", "Sqlite", "sqlite3"),
-    "postgresql": ("postgresql", "Postgresql", "psycopg"),
-    "mysql": ("mysql", "Mysql", "pymysql"),
-    "sqlalchemy": ("generic", "Generic", "sqlalchemy"),
-}
-# A read-only transaction stops writes in these engines, except for MySQL's INTO OUTFILE.
-_WRITES = {"sqlite": set(), "postgresql": set(), "mysql": {"INTO"}}
-_WRITES_ELSEWHERE = {
-    "INSERT",
-    "UPDATE",
-    "DELETE",
-    "MERGE",
-    "INTO",
-    "CREATE",
-    "ALTER",
-    "DROP",
-    "TRUNCATE",
-    "GRANT",
-    "COMMIT",
-}
+T = TypeVar("T")
+
+_PING_SECONDS = 1.5  # for a kept connection to answer. A new one costs little.
+_FRESH_SECONDS = 5  # for how long `read` trusts what `connect` found
 
 
-def _dialect_of(address: Address) -> str:
-    return address.engine if address.native else "sqlalchemy"
+@dataclass(frozen=True)
+class _Dialect:
+    """Where a `Database` class is. Only a worker or a command imports it, since that imports its driver."""
+
+    module: str
+    class_name: str
+    driver: str
+    extra: str
+    server_guards: bool = False  # the engine refuses writes in a read-only query
+    read_options: Callable[[Address], object] | None = None  # raises InputError, and needs no driver
+
+    def load(self) -> type[Database]:
+        with needing(self.extra):
+            module = importlib.import_module(f"connector.sources.sql.{self.module}")
+        database: type[Database] = getattr(module, self.class_name)
+        return database
+
+
+_NATIVE = {
+    "sqlite": _Dialect("sqlite", "Sqlite", driver="sqlite3", extra="sqlite", server_guards=True),
+    "postgresql": _Dialect("postgresql", "Postgresql", "psycopg", extra="postgresql", server_guards=True),
+    "mysql": _Dialect(
+        "mysql", "Mysql", driver="pymysql", extra="mysql", server_guards=True, read_options=MysqlOptions.of
+    ),
+    "mssql": _Dialect("mssql", "Mssql", driver="pytds", extra="mssql", read_options=MssqlOptions.of),
+    "oracle": _Dialect("oracle", "Oracle", driver="oracledb", extra="oracle"),
+}
+_GENERIC = _Dialect("generic", "Generic", driver="sqlalchemy", extra="sqlalchemy")
+
+
+def _dialect_of(address: Address) -> _Dialect:
+    return _NATIVE[address.engine] if address.native else _GENERIC
+
+
+def _address_of(settings: SourceSettings) -> Address:
+    return parse_address(settings.options, with_password=False)
 
 
 class SqlSource(Source):
+    """Keeps one connection between queries, and decides whose trouble a failure is by when it happens."""
+
     source_keys = (
         Key(
             "url", SecretUrl, "Give a URL like sqlite:///plant.db or postgresql://host/plant.", required=True
@@ -61,73 +95,83 @@ class SqlSource(Source):
             required=True,
             multiline=True,
         ),
+        Key("result", parse_count, "Which result set to send, counted from 1; by default the last."),
+        Key("read_only", parse_boolean, "false allows work tables. All is rolled back.", "true"),
     )
 
-    _database: Database | None = None
-    _address: Address | None = None
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._database: Database | None = None
+        self._fresh_until = 0.0
+        # The agent times `connect`, and an import is slow. If this one fails, `connect` says why.
+        with suppress(ConnectorError):
+            address = _address_of(settings)
+            _dialect_of(address).load().import_driver(address)
 
     @classmethod
     def validate(cls, settings: SourceSettings) -> None:
-        dialect = _dialect_of(parse_address(settings.options, with_password=False))
-        require_module(_DIALECTS[dialect][2], dialect)
+        address = _address_of(settings)
+        dialect = _dialect_of(address)
+        require_module(dialect.driver, dialect.extra)
+        if dialect.read_options:
+            dialect.read_options(address)
 
     @classmethod
     def prepare(
         cls, settings: SourceSettings, options: Mapping[str, Any], parameters: Collection[Parameter]
-    ) -> Statement:
-        from connector.sources.sql.compiler import compile_sql
+    ) -> Script:
+        # Workers never compile, and so are spared the size of sqlglot.
+        from connector.sources.sql.compiler import compile_statements
 
-        engine = parse_address(settings.options, with_password=False).engine
-        statement = compile_sql(options["sql"], engine, parameters)
-        if writes := statement.keywords & _WRITES.get(engine, _WRITES_ELSEWHERE):
-            raise InputError(f"sql: sources are read-only, so a query can't use {min(writes)}.")
-        return statement
+        address = _address_of(settings)
+        script = Script(
+            compile_statements(options["sql"], address.engine, parameters),
+            result=options.get("result"),
+            read_only=options.get("read_only", True),
+        )
+        require_permitted(script, address.engine, _dialect_of(address).server_guards)
+        return script
 
     @classmethod
-    def require_every_row(cls, plan: Statement, column: str) -> None:
-        if limits := plan.outer_keywords & {"LIMIT", "FETCH", "TOP"}:
-            raise InputError(
-                f"sql: leave out {min(limits)}. Rows sent before would fill it, and later ones never go."
-            )
-        parts = plan.parts
-        before = [str(parts[index - 1]) for index, part in enumerate(parts) if part == Slot("since")]
-        if not before or any(re.search(r"(?<!<)>\s*$", text) for text in before):
-            raise InputError("sql: compare the column with >= :since. With >, a row that ties would be lost.")
+    def require_every_row(cls, plan: Script, column: str) -> None:
+        increments.require_every_row(plan, column)
 
-    def _connect(self) -> Database:
-        address = parse_address(self.settings.options)
-        if self._database and address == self._address and self._database.reusable():
-            return self._database
-        self.close()
-        module, name, _ = _DIALECTS[_dialect_of(address)]
-        with needing(_dialect_of(address)):
-            dialect = getattr(importlib.import_module(f"connector.sources.sql.{module}"), name)
-        database: Database = dialect(address, self.settings.timezone)
-        self._database, self._address = database, address
-        return database
+    @classmethod
+    def origin(cls, settings: SourceSettings, plan: Script) -> dict[str, str]:
+        return {"address": _address_of(settings).place, "table": increments.main_table(plan)}
+
+    def connect(self) -> None:
+        self._connected()
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
     @contextmanager
     def read(self, extraction: Extraction) -> Iterator[Table | CsvStream]:
-        database = self._connect()
-        try:
-            with database.read(extraction) as data:
-                yield data
-        except BaseException:
-            self.close()  # it may be in the middle of a result
-            raise
+        with (
+            self._transaction(extraction) as database,
+            chosen(database.run(extraction), extraction.plan.result) as data,
+        ):
+            yield data
 
     def test(self) -> None:
         self.close()
-        self._connect()
+        self.connect()
 
     def check(self, extraction: Extraction) -> None:
-        try:
-            self._connect().check(extraction)
-        finally:
-            self.close()
+        """Nothing runs, so a statement that may need what an earlier one makes is checked for syntax only."""
+        may_need_earlier = False
+        for statement in extraction.plan.statements:
+            try:
+                with self._transaction(extraction) as database:
+                    database.check(statement, extraction)
+            except SourceError as error:
+                if not may_need_earlier or isinstance(error, BadSyntax | Unreachable):
+                    raise
+            if not statement.is_query or "INTO" in statement.keywords:
+                may_need_earlier = True
 
     def tables(self) -> list[str]:
-        return self._connect().tables()
+        with self._transaction(Extraction(Script(()), {}, timeout=60)) as database:
+            return database.tables()
 
     def cancel(self) -> None:
         if database := self._database:
@@ -136,4 +180,51 @@ class SqlSource(Source):
     def close(self) -> None:
         database, self._database = self._database, None
         if database:
-            database.close()
+            database.close_quietly()
+
+    def _connected(self) -> Database:
+        try:
+            address = parse_address(self.settings.options)
+            database_class = _dialect_of(address).load()
+        except ConnectorError as error:  # a password's file or a driver is missing
+            raise HostTrouble(str(error)) from None
+        kept = self._database
+        if kept and kept.address == address:
+            with suppress(Unreachable, HostTrouble):
+                self._outside_query(kept, kept.ping, _PING_SECONDS)
+                return kept
+        self.close()
+        database = database_class(address, self.settings.timezone)
+        self._outside_query(database, database.open)
+        self._database = database
+        return database
+
+    def _outside_query(self, database: Database, step: Callable[[], T], seconds: float | None = None) -> T:
+        """Takes a step that sends nothing of the request, so that no failure is the request's own."""
+        try:
+            with database.typed_errors():
+                return call_within(seconds or CONNECT_SECONDS, database, step)
+        except Exception as error:
+            self._database = None
+            if not isinstance(error, Abandoned):
+                database.close_quietly()
+            if trouble_of(error) in (Trouble.REQUEST, Trouble.PASSING):
+                raise Unreachable(str(error) or repr(error)) from None
+            raise
+
+    @contextmanager
+    def _transaction(self, extraction: Extraction) -> Iterator[Database]:
+        is_fresh, self._fresh_until = time.monotonic() < self._fresh_until, 0.0
+        database = self._database if self._database and is_fresh else self._connected()
+        self._outside_query(database, lambda: database.begin(extraction))
+        try:
+            with database.typed_errors():
+                yield database
+        except BaseException:
+            self.close()  # it may be in the middle of a result. Closing rolls back too.
+            raise
+
+        # The result is whole, so a failure here costs only the connection.
+        with suppress(Unreachable, HostTrouble):
+            if not self._outside_query(database, lambda: database.finish(extraction), _PING_SECONDS):
+                self.close()

@@ -1,24 +1,101 @@
-"""SQL cut at its parameters, so that each dialect can bind them its own way."""
+"""SQL cut into words, so that each dialect can bind its parameters its own way."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+_QUERY_STARTS = {"SELECT", "WITH", "VALUES", "TABLE", "("}
+_BACKSLASH_BEFORE_QUOTE = re.compile(r"""(?<!\\)(\\\\)*\\['"]""")
 
 
 @dataclass(frozen=True)
 class Slot:
-    """`in` and `not in` stand for the whole of `[NOT] IN (:name)`; `presence` precedes `IS NULL`."""
+    """A place for a parameter's value.
+
+    `in` and `not in` stand for the whole of `[NOT] IN (:name)`, `presence` comes before `IS NULL`,
+    and `cursor` is where an Oracle procedure hands back its rows.
+    """
 
     name: str
-    use: Literal["value", "in", "not in", "presence"] = "value"
+    use: Literal["value", "in", "not in", "presence", "cursor"] = "value"
     kind: str = "text"
+    compared_with: str = ""  # the column on the other side of a plain comparison, in capitals
+    is_converted: bool = False  # it is cast, or given to a variable or a procedure
+
+
+class Word(NamedTuple):
+    """One token. `space` and `source` put the SQL together again, and `text` is for recognising it."""
+
+    space: str  # what comes before it, comments included
+    source: str
+    text: str  # in capitals, and a name without its quotes
+    kind: Literal["bare", "name", "string", "number", "symbol", "slot"]
+    depth: int = 0  # how many brackets are around it
+    slot: Slot | None = None
+
+    @property
+    def keyword(self) -> str:
+        """Its text, unless it is a string or certainly a name, which only look like keywords."""
+        return self.text if self.kind in ("bare", "symbol") else ""
+
+    @property
+    def is_name(self) -> bool:
+        return self.kind in ("bare", "name")
+
+
+NO_WORD = Word(space="", source="", text="", kind="symbol")
 
 
 @dataclass(frozen=True)
 class Statement:
-    parts: tuple[str | Slot, ...]
-    keywords: frozenset[str] = frozenset()
-    outer_keywords: frozenset[str] = frozenset()  # those outside all brackets
+    """What is sent to the server at one time. For SQL Server that is a whole batch."""
+
+    words: tuple[Word, ...]
+
+    def at(self, index: int) -> Word:
+        """The word there, or an empty one beyond either end."""
+        return self.words[index] if 0 <= index < len(self.words) else NO_WORD
+
+    def opening_bracket(self, index: int) -> int:
+        """The position of the nearest one around this word, or -1."""
+        depth = self.at(index).depth
+        return next((before for before in range(index, -1, -1) if self.at(before).depth < depth), -1)
+
+    def closing_bracket(self, opening: int) -> int:
+        """The position of the one that matches, or the statement's length."""
+        end = len(self.words)
+        if opening < 0:
+            return end
+        depth = self.at(opening).depth
+        return next((after for after in range(opening + 1, end) if self.at(after).depth <= depth), end)
+
+    @property
+    def verb(self) -> str:
+        return self.words[0].keyword
+
+    @property
+    def is_query(self) -> bool:
+        return self.verb in _QUERY_STARTS
+
+    @property
+    def keywords(self) -> set[str]:
+        return {word.keyword for word in self.words}
+
+    @property
+    def names(self) -> set[str]:
+        """Everything that could be the name of a table or a column, in capitals."""
+        return {word.text for word in self.words if word.is_name}
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [word.slot for word in self.words if word.slot]
+
+    @property
+    def depends_on_backslashes(self) -> bool:
+        """Whether a server's rule for backslashes decides which parameters are inside a string."""
+        strings = [word.source for word in self.words if word.kind == "string" and word.source[0] in "'\"nN"]
+        return bool(self.slots) and any(_BACKSLASH_BEFORE_QUOTE.search(text) for text in strings)
 
     def render(
         self,
@@ -30,6 +107,8 @@ class Statement:
         """`bind` gives the SQL for one value; `empty_list` that for `in` and `not in` with no items."""
 
         def fill(slot: Slot) -> str:
+            if slot.use == "cursor":
+                return bind(None, slot)
             value = values[slot.name]
             if slot.use == "value":
                 return bind(value, slot)
@@ -37,9 +116,27 @@ class Statement:
                 return "NULL" if value is None else "1"
             if value == []:
                 return empty_list[slot.use]
-            return f"{slot.use.upper()} ({', '.join([bind(item, slot) for item in value or [None]])})"
+            items = ", ".join(bind(item, slot) for item in value or [None])
+            return f"{slot.use.upper()} ({items})"
 
-        return "".join([f" {fill(part)} " if isinstance(part, Slot) else escape(part) for part in self.parts])
+        pieces = []
+        for word in self.words:
+            pieces.append(escape(word.space))
+            pieces.append(f" {fill(word.slot)} " if word.slot else escape(word.source))
+        return "".join(pieces)
+
+
+@dataclass(frozen=True)
+class Script:
+    """A query's plan: its statements, and which of their result sets is sent."""
+
+    statements: tuple[Statement, ...]
+    result: int | None = None  # counted from 1; by default the last
+    read_only: bool = True
+
+    @property
+    def is_plain_query(self) -> bool:
+        return self.read_only and len(self.statements) == 1 and self.statements[0].is_query
 
 
 def empty_subquery(sql: str) -> dict[str, str]:

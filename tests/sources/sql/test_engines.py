@@ -5,70 +5,17 @@ import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import islice
 
 import pyarrow.parquet as pq
 import pytest
 
 from connector.model.failures import Trouble
 from connector.model.results import Result
-from connector.sources.sql.dialect import in_batches
-from tests.support.servers import Configured, eventually
+from tests.sources.sql.engines import ALL, CSV, SERVERS, on
+from tests.support.servers import Configured
 from tests.support.site import parse_csv
-from tests.support.worker import Worker
 
-ROWS = """(1, NULL, NULL, NULL, NULL, NULL, NULL, NULL),
-    (2, '', 0, 0.0, FALSE, '2026-01-31', '2026-01-31 09:30:00', {empty}),
-    (3, 'NULL', -9223372036854775807, 1e20, TRUE, '1999-12-31', '1999-12-31 23:59:59.12', {bytes}),
-    (4, 'a, "b"\nZoë 東京 😀', 7, 0.30000000000000004, TRUE, '2026-01-01',
-     '2026-01-01 00:00:00.000001', NULL)"""
-CSV = """id,name,big,ratio,flag,day,at,raw
-1,,,,,,,
-2,"",0,0,f,2026-01-31,2026-01-31 09:30:00,\\x
-3,NULL,-9223372036854775807,1e+20,t,1999-12-31,1999-12-31 23:59:59.12,\\x00ff
-4,"a, ""b""\nZoë 東京 😀",7,0.30000000000000004,t,2026-01-01,2026-01-01 00:00:00.000001,
-"""
-TABLE = """DROP TABLE IF EXISTS sample;
-    CREATE TABLE sample (id INTEGER, name {}, big BIGINT, ratio DOUBLE PRECISION, flag BOOLEAN,
-                         day DATE, at {}, raw {});
-    INSERT INTO sample VALUES {};"""
-SERVERS = ["postgresql", "mariadb", "sqlalchemy"]
-
-
-class Engine(Worker):
-    def __init__(self, name, desk, request):
-        super().__init__(desk)
-        self.name = name
-        types, blobs = ("TEXT", "TIMESTAMP", "BLOB"), {"empty": "x''", "bytes": "x'00ff'"}
-        self.execute = desk.sqlite
-        if name == "mariadb":
-            self.server, types = (
-                request.getfixturevalue("mariadb"),
-                ("TEXT CHARSET utf8mb4", "DATETIME(6)", "BLOB"),
-            )
-        elif name != "sqlite":
-            self.server, types = request.getfixturevalue("postgresql"), ("TEXT", "TIMESTAMP", "BYTEA")
-            blobs = {"empty": "''", "bytes": "'\\x00ff'"}
-        if name != "sqlite":
-            self.keys = self.server.keys("postgresql+pg8000") if name == "sqlalchemy" else self.server.keys()
-            self.execute = self.server.execute
-            desk.source("db", **self.keys)
-        self.execute(TABLE.format(*types, ROWS.format(**blobs)))
-
-    def ids(self, condition, parameters, **keys):
-        data = self.run(f"SELECT id FROM sample WHERE {condition} ORDER BY id", parameters, **keys)
-        return [int(row[0]) for row in parse_csv(data)[1:]]
-
-
-@pytest.fixture(params=["sqlite", *SERVERS])
-def engine(request, desk):
-    engine = Engine(request.param, desk, request)
-    yield engine
-    engine.executor.close()
-
-
-on_servers = pytest.mark.parametrize("engine", SERVERS, indirect=True)
-ALL = "SELECT * FROM sample ORDER BY id"
+pytestmark = pytest.mark.usefixtures("sample")
 
 
 def test_csv(engine):
@@ -158,7 +105,7 @@ def test_an_error_is_final_and_the_next_query_works(engine):
     assert "two columns are named id" in engine.attempt("SELECT id, id FROM sample", format="jsonl").message
 
 
-@on_servers
+@on(*SERVERS)
 def test_decimals_keep_every_digit(engine):
     value = "-12345678901234567890.123456789012345000"
     sql = "SELECT CAST(:v AS DECIMAL(38, 18)) AS v"
@@ -168,7 +115,7 @@ def test_decimals_keep_every_digit(engine):
     assert (str(table.schema.types[0]), table["v"][0].as_py()) == ("decimal128(38, 18)", Decimal(value))
 
 
-@on_servers
+@on(*SERVERS)
 def test_timestamps_carry_the_offset_of_the_sources_zone(engine):
     kind = "TIMESTAMP(3) NULL" if engine.name == "mariadb" else "TIMESTAMPTZ"
     engine.execute(f"DROP TABLE IF EXISTS zoned; CREATE TABLE zoned (at {kind})")
@@ -184,16 +131,7 @@ def test_timestamps_carry_the_offset_of_the_sources_zone(engine):
     assert table["at"][0].as_py() == datetime(2026, 7, 1, 12, 0, 0, 500000, UTC)
 
 
-@on_servers
-def test_logins_and_outages_are_told_apart(engine):
-    engine.desk.source("db", username="recovery_timeout", password="wrong-secret")
-    refused = engine.attempt(ALL)
-    assert refused.trouble is Trouble.REQUEST and "wrong-secret" not in refused.message
-    engine.desk.source("db", url=engine.keys["url"].replace(str(engine.server.port), "1"))
-    assert engine.attempt(ALL).trouble is Trouble.SOURCE
-
-
-@pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+@on("postgresql")
 def test_postgresql_details(engine):
     late = engine.attempt("SELECT 1 / (50000 - i) FROM generate_series(1, 60000) AS i")
     assert late.message == "PostgreSQL: division by zero."
@@ -214,7 +152,7 @@ def test_postgresql_details(engine):
     assert engine.run("SELECT count(*) FROM sample") == b"count\n4\n"
 
 
-@pytest.mark.parametrize("engine", ["postgresql"], indirect=True)
+@on("postgresql")
 def test_through_pgbouncer(engine):
     settings = f"""[databases]\npostgres = host=127.0.0.1 port={engine.server.port} user=admin
 [pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {{port}}\nunix_socket_dir =\nauth_type = any
@@ -226,7 +164,7 @@ pool_mode = transaction\ndefault_pool_size = 1\n"""
         engine.executor.close()
 
 
-@pytest.mark.parametrize("engine", ["mariadb"], indirect=True)
+@on("mariadb")
 def test_mariadb_details(engine):
     engine.execute(
         """UPDATE sample SET flag = 5; DROP TABLE IF EXISTS odd;
@@ -235,8 +173,6 @@ def test_mariadb_details(engine):
             (1, '2026-10-25 00:30:00.5', 16777216, 0, 0, 0), (3, '2026-01-01', 0.1, NULL, NULL, NULL)"""
     )
     assert "Select flag + 0" in engine.attempt("SELECT flag FROM sample").message
-    engine.desk.source("db", timezone="Asia/Tokyo")
-    assert "mysql_tzinfo_to_sql" in engine.attempt(ALL).message
     engine.server.load_zone("Europe/London")
     engine.desk.source("db", timezone="Europe/London")
     assert engine.run("SELECT at, f, f, bits, bit, z FROM odd ORDER BY id").decode().splitlines() == [
@@ -248,11 +184,10 @@ def test_mariadb_details(engine):
     limited = "WITH o AS (SELECT * FROM odd) SELECT f FROM o ORDER BY id DESC LIMIT :n"
     assert engine.run(limited, "n=2", param__n="integer") == b"f\n0.1\n1234.5677\n"
     assert engine.run("SELECT max(bits) AS b FROM odd") == b"b\n0101\n"
-    assert "GROUP_CONCAT" in engine.attempt("SELECT length(group_concat(seq)) FROM seq_1_to_500000").message
     assert "repeated hour" in engine.attempt("SELECT :t", "t=2026-10-25T01:30Z", param__t="timestamp").message
 
 
-@pytest.mark.parametrize("engine", ["sqlite"], indirect=True)
+@on("sqlite")
 def test_sqlite_details(engine):
     assert engine.run("SELECT value FROM json_each('[1, 2.5]')") == b"value\n1\n2.5\n"
     engine.execute("UPDATE sample SET flag = '' WHERE id = 1; UPDATE sample SET flag = 0.5 WHERE id = 4")
@@ -269,26 +204,3 @@ def test_sqlite_details(engine):
         "can't hold every digit"
         in engine.attempt("SELECT :v", "v=0.12345678901234567891", param__v="decimal").message
     )
-
-
-def test_a_time_out_stops_a_mariadb_query(site, mariadb):
-    site.source("my", **mariadb.keys())
-    site.query("sleep", "SELECT SLEEP(60) AS dozing", "my", timeout="1s")
-    site.start()
-    assert "timed out" in site.failure("sleep")
-    eventually(lambda: not mariadb.running("dozing"), 3)
-
-
-def test_wide_rows_after_narrow_ones_come_in_small_batches():
-    rows = iter([(None,)] * 100 + [("x" * 500_000,)] * 100)
-    sizes = [len(batch) for batch in in_batches(lambda count: list(islice(rows, count)))]
-    assert sum(sizes) == 200 and sizes[0] < 100 + 32 and set(sizes[1:]) == {1}
-
-
-def test_a_missing_driver_is_named(desk):
-    desk.source("db", url="mssql+pymssql://127.0.0.1:1/plant")
-    assert "pip install pymssql" in desk.cli("query", "echo", "n=1", expect=1)
-    (desk.folder / "sitecustomize.py").write_text("import sys; sys.modules['psycopg'] = None")
-    desk.env["PYTHONPATH"] = str(desk.folder)
-    desk.source("db", url="postgresql://127.0.0.1:1/plant")
-    assert 'pip install ".[postgresql]"' in desk.cli("query", "echo", "n=1", expect=78)

@@ -1,0 +1,152 @@
+"""Refuses, when a query is loaded, the statements that a server's read-only mode or a rollback can't stop."""
+
+from collections.abc import Iterator
+
+from connector.model.errors import InputError
+from connector.sources.sql.statement import Script, Statement
+
+_TRANSACTION_VERBS = {"ABORT", "BEGIN", "COMMIT", "END", "RELEASE", "ROLLBACK", "SAVEPOINT", "START", "XA"}
+_TRANSACTION_SETTINGS = {
+    "AUTOCOMMIT",
+    "COMPLETION_TYPE",
+    "DEFAULT_TRANSACTION_READ_ONLY",
+    "TRANSACTION",
+    "TRANSACTION_ISOLATION",
+    "TRANSACTION_READ_ONLY",
+    "TX_ISOLATION",
+    "TX_READ_ONLY",
+}
+_TRANSACTION_PHRASES = {
+    "BEGIN DISTRIBUTED",
+    "BEGIN TRAN",
+    "BEGIN TRANSACTION",
+    "COMMIT",
+    "PRAGMA AUTONOMOUS_TRANSACTION",
+    "ROLLBACK",
+    "SAVE TRAN",
+    "SAVE TRANSACTION",
+    "SAVEPOINT",
+    "SET IMPLICIT_TRANSACTIONS",
+    "SET TRANSACTION",
+}
+_CHANGES_ROWS = {"DELETE", "INSERT", "MERGE", "UPDATE"}
+_CHANGES_SCHEMA = {"ALTER", "CREATE", "DROP", "GRANT", "REVOKE", "TRUNCATE"}
+_HARMLESS_PHRASES = {"FOR UPDATE", "MERGE JOIN", "MERGE UNION", "INTO @", "ON COMMIT"}
+_MYSQL_VERBS = {
+    "CALL",
+    "DEALLOCATE",
+    "DESC",
+    "DESCRIBE",
+    "DO",
+    "EXECUTE",
+    "EXPLAIN",
+    "PREPARE",
+    "SET",
+    "SHOW",
+}
+_MYSQL_LASTING = {"INTO OUTFILE", "INTO DUMPFILE", "SET PASSWORD", "SET DEFAULT"}
+_MSSQL_LASTING = {"BACKUP", "DBCC", "KILL", "RECONFIGURE", "RESTORE", "SHUTDOWN"}
+_ORACLE_VERBS = {"BEGIN", "CALL", "DECLARE", "EXEC", "EXECUTE"}
+
+
+def require_permitted(script: Script, engine: str, server_guards: bool) -> None:
+    """With `server_guards`, the engine itself refuses writes in a read-only query."""
+    for statement in script.statements:
+        if control := _transaction_control(statement, engine):
+            raise InputError(
+                f"sql: leave out {control}. The agent runs each query in one transaction, and rolls it back."
+            )
+        if lasting := _lasting_effect(statement, engine):
+            raise InputError(
+                f"sql: sources are read-only, and no rollback undoes {lasting}, so a query can't use it."
+            )
+        write = None if server_guards else _write(statement, engine)
+        if write and script.read_only:
+            raise InputError(
+                f"sql: sources are read-only, so a query can't use {write}. "
+                "For work tables, set read_only = false."
+            )
+
+
+def _phrases(statement: Statement) -> Iterator[str]:
+    """Each keyword and each pair of them, in order, but not those that only look like a write."""
+    for index, word in enumerate(statement.words):
+        with_previous = f"{statement.at(index - 1).keyword} {word.keyword}"
+        with_next = f"{word.keyword} {statement.at(index + 1).keyword}"
+        if with_previous not in _HARMLESS_PHRASES and with_next not in _HARMLESS_PHRASES:
+            yield word.keyword
+            yield with_next
+
+
+def _first_of(statement: Statement, wanted: set[str]) -> str | None:
+    return next((phrase for phrase in _phrases(statement) if phrase in wanted), None)
+
+
+def _transaction_control(statement: Statement, engine: str) -> str | None:
+    if engine in ("mssql", "oracle"):  # statements follow each other or nest, and BEGIN opens a block
+        return _first_of(statement, _TRANSACTION_PHRASES)
+    if statement.verb in _TRANSACTION_VERBS:
+        return statement.verb
+    if statement.verb == "PREPARE" and statement.at(1).keyword == "TRANSACTION":
+        return "PREPARE TRANSACTION"
+    if statement.verb in ("SET", "RESET"):
+        for index, word in enumerate(statement.words):
+            is_setting = word.is_name and word.depth == 0 and statement.at(index - 1).keyword != "@"
+            if is_setting and word.text in _TRANSACTION_SETTINGS:
+                return f"{statement.verb} {word.text}"
+    return None
+
+
+def _lasting_effect(statement: Statement, engine: str) -> str | None:
+    match engine:
+        case "postgresql":
+            return "COPY" if statement.verb == "COPY" else None
+        case "sqlite":
+            return None
+        case "mysql":
+            return _lasting_in_mysql(statement)
+        case "mssql":
+            return _first_of(statement, _MSSQL_LASTING)
+        case "oracle":  # any change to the schema commits
+            is_work_table = statement.verb == "CREATE" and statement.at(1).keyword == "PRIVATE"
+            is_setting = statement.verb == "ALTER" and statement.at(1).keyword == "SESSION"
+            if statement.is_query or is_work_table or is_setting:
+                return None
+            return None if statement.verb in _ORACLE_VERBS | _CHANGES_ROWS else statement.words[0].text
+    # Some engines commit at a change to the schema, and we can't know which.
+    if statement.verb in _CHANGES_SCHEMA and not _is_about_temporary_table(statement):
+        return statement.verb
+    return _first_of(statement, _MYSQL_LASTING) or _first_of(statement, {"COMMIT"})
+
+
+def _is_about_temporary_table(statement: Statement) -> bool:
+    opening = {word.keyword for word in statement.words[:4]}
+    return statement.verb in ("CREATE", "DROP") and bool(opening & {"TEMP", "TEMPORARY"})
+
+
+def _lasting_in_mysql(statement: Statement) -> str | None:
+    if lasting := _first_of(statement, _MYSQL_LASTING):
+        return lasting
+    if statement.verb == "SET":
+        targets = [statement.at(index + 1) for index in _assignment_starts(statement)]
+        if any(word.text in ("GLOBAL", "PERSIST", "PERSIST_ONLY") for word in targets):
+            return "SET GLOBAL"
+    if statement.is_query or statement.verb in _MYSQL_VERBS | _CHANGES_ROWS | {"REPLACE", "USE"}:
+        return None
+    # Nearly every other statement commits.
+    return None if _is_about_temporary_table(statement) else statement.words[0].text
+
+
+def _assignment_starts(statement: Statement) -> Iterator[int]:
+    """The word before each target of a SET."""
+    for index, word in enumerate(statement.words):
+        if word.keyword in ("SET", ",") and word.depth == 0:
+            yield index + 1 if statement.at(index + 1).keyword == "@@" else index
+
+
+def _write(statement: Statement, engine: str) -> str | None:
+    if engine == "oracle" and statement.at(1).keyword == "SESSION":
+        return None
+    writes = _CHANGES_ROWS | _CHANGES_SCHEMA
+    # In Oracle, SELECT … INTO fills variables. Elsewhere it makes a table.
+    return _first_of(statement, writes if engine == "oracle" else writes | {"INTO", "DENY"})

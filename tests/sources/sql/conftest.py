@@ -1,0 +1,16 @@
+import pytest
+
+from tests.sources.sql.engines import SERVERS, Engine
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
+def engine(request, desk):
+    engine = Engine(request.param, desk, request)
+    yield engine
+    engine.executor.close()
+
+
+@pytest.fixture
+def sample(engine):
+    """The engine, with its table `sample` made afresh."""
+    return engine.with_sample()
