@@ -42,5 +42,8 @@ def placeholder_text(value: Scalar, pattern: str | None, zone: ZoneInfo) -> str:
     if pattern is None or not isinstance(value, date):
         return as_text(value)
     if isinstance(value, datetime) and value.tzinfo:
-        value = value.astimezone(zone)
+        try:
+            value = value.astimezone(zone)
+        except OverflowError:
+            raise InputError(f"{as_text(value)} is outside the years 1 to 9999 in {zone.key}.") from None
     return format_date(value, pattern)

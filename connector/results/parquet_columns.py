@@ -42,6 +42,7 @@ class Survey:
     whole_digits: int = 1
     scale: int = 0
     largest_integer: int = 0
+    all_finite: bool = True
     time_unit: str = "us"
 
     def spell_all(self, values: Sequence[Any]) -> list[str | None]:
@@ -69,6 +70,8 @@ class Survey:
         if number.is_finite():
             self.whole_digits = max(self.whole_digits, number.adjusted() + 1)
             self.scale = max(self.scale, -int(number.as_tuple().exponent))
+        else:
+            self.all_finite = False
         if kind is Kind.INTEGER:
             # Integers reach one further below zero than above it.
             integer = int(number)
@@ -80,7 +83,8 @@ class Survey:
             return pa.float64()
         if len(kinds) == 1 and Kind.DECIMAL not in kinds and self.largest_integer < 2**63:
             return _plain_type(next(iter(kinds)), self.time_unit)
-        if kinds and kinds <= _NUMBERS:
+        # A decimal has no infinity. Where the source declares one, its type must not change unseen.
+        if kinds and kinds <= _NUMBERS and (self.all_finite or self.column.kind):
             return self._decimal_type()
         return pa.string()
 

@@ -26,9 +26,10 @@ def save_result(
     if isinstance(data, Raw):
         return _save_raw(data, attempt, spool, report)
     form = attempt.query.format
+    stem = file_stem(attempt)
     save = _save_parts if form.has_limit else _save_whole
     parts = save(data, attempt, spool, report)
-    names = part_names(file_stem(attempt), attempt.key, form.ending, len(parts))
+    names = part_names(stem, attempt.key, form.ending, len(parts))
     files = [
         ResultFile(name, form.content_type, part.content, part.rows)
         for name, part in zip(names, parts, strict=True)
@@ -62,6 +63,7 @@ def _save_parts(
 def _save_raw(reply: Raw, attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:
     form = attempt.query.format
     form = replace(form, extension=form.extension or "." + reply.extension.lstrip("."))
+    name = file_name(file_stem(attempt), attempt.key, form.ending)
     with SpoolWriter(spool, attempt.key) as writer:
 
         def write(data: bytes) -> None:
@@ -75,6 +77,5 @@ def _save_raw(reply: Raw, attempt: Attempt, spool: Spool, report: ReportProgress
 
         write_result(reply, form, write, spool.folder)
         content = writer.save()
-    name = file_name(file_stem(attempt), attempt.key, form.ending)
     content_type = form.content_type if form.gzipped else reply.content_type
     return Result([ResultFile(name, content_type, content)], None, f"{content.size} bytes in {name}")

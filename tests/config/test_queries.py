@@ -60,6 +60,12 @@ def test_a_query_overrides_the_platforms_defaults_one_by_one(desk):
     assert loaded(desk).format == Format(dialect=CsvDialect(delimiter="\t", decimal=","), max_file_rows=10)
 
 
+@pytest.mark.parametrize(("written", "delimiter"), [("\\t", "\t"), ("space", " "), ("|", "|"), (":", ":")])
+def test_ways_to_write_a_delimiter(desk, written, delimiter):
+    desk.query("echo", csv__delimiter=written)
+    assert loaded(desk).format.dialect.delimiter == delimiter
+
+
 def test_a_reload_keeps_the_defaults_that_the_agent_started_with(desk):
     desk.platform(max_file_rows=10)
     config = load_configuration(desk.folder)

@@ -25,6 +25,12 @@ def test_a_name_shows_parameters(on_sqlite, template, kind, value, stem):
     assert result.files[0].name == f"{stem}_run.csv"
 
 
+def test_a_time_past_the_calendars_end_says_so(on_sqlite):
+    on_sqlite.desk.source("db", timezone="Europe/Paris")
+    failure = on_sqlite.attempt("SELECT 1", "v=9999-12-31T23:59Z", param__v="timestamp", file_name="{v:yyyy}")
+    assert "outside the years 1 to 9999 in Europe/Paris" in failure.message
+
+
 def test_each_run_of_parts_becomes_one_pattern():
     names = "a_part001of002_k1.csv.gz a_part002of002_k1.csv.gz b_k2.csv a_part001of009_k3.csv"
     shortened = "a_part*of002_k1.csv.gz b_k2.csv a_part001of009_k3.csv"

@@ -69,6 +69,10 @@ def test_a_value_that_the_type_cannot_hold_fails_and_names_the_column(saver, val
         stored(saver, [value], *declared)
 
 
+def test_numbers_that_no_type_holds_together_become_text(saver):
+    assert stored(saver, [2**62, float("inf")]).to_pylist() == [str(2**62), "Infinity"]
+
+
 def test_a_negative_scale_is_worked_out_from_the_values(saver):
     assert stored(saver, ["1200"], Kind.DECIMAL, 2, -2).to_pylist() == [1200]
 
