@@ -115,19 +115,19 @@ DIALECT_KEYS = (
     Key(
         "csv.delimiter",
         _delimiter,
-        "One character, or tab. A comma unless set.",
+        "One character, or tab; by default a comma.",
         may_be_empty=True,  # a typed tab reads as empty, and must not pass for the default
         multiline=True,  # lets an escaped tab through
     ),
-    Key("csv.decimal", _decimal, "The decimal mark: . or , and the first unless set."),
-    Key("csv.boolean", _boolean, "The words for true and false, like 1/0. They are t/f unless set."),
+    Key("csv.decimal", _decimal, "The decimal mark: . (the default) or ,"),
+    Key("csv.boolean", _boolean, "The words for true and false, like 1/0; by default t/f."),
     Key("csv.date", _pattern, "A pattern for dates, like dd.MM.yyyy."),
     Key("csv.timestamp", _pattern, "A pattern for timestamps, like yyyy-MM-ddTHH:mm:ss.fffzzz."),
-    Key("csv.null", str, "What stands for NULL. An empty field unless set.", may_be_empty=True),
-    Key("csv.quote", choice("needed", "all"), "Which fields get quotes: all, or unless set, needed."),
+    Key("csv.null", str, "What stands for NULL; by default an empty field.", may_be_empty=True),
+    Key("csv.quote", choice("needed", "all"), "Which fields get quotes: needed (the default) or all."),
     Key("csv.header", parse_boolean, "false leaves out the line of column names."),
-    Key("csv.line_end", _line_end, "crlf, or unless set, lf."),
-    Key("csv.encoding", _encoding, "Like utf-8-bom or windows-1252. It is utf-8 unless set."),
+    Key("csv.line_end", _line_end, "What ends a line: lf (the default) or crlf."),
+    Key("csv.encoding", _encoding, "Like utf-8-bom or windows-1252; by default utf-8."),
 )
 FILE_KEYS = (*LIMIT_KEYS, *DIALECT_KEYS)
 

@@ -16,6 +16,7 @@ from connector.results.table import Kind
 
 # How a value in a boolean column may be spelled.
 TRUTHS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
+_JSON_AS_THEY_ARE = (str, int, NoneType)
 
 
 def spell_float(value: float) -> str:
@@ -102,7 +103,7 @@ def spell_json(value: object) -> str:
 def _json(value: object) -> str:
     if isinstance(value, exact_json.Number):
         return value
-    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+    if isinstance(value, _JSON_AS_THEY_ARE) or (isinstance(value, float) and math.isfinite(value)):
         return exact_json.quote(value)
     if isinstance(value, dict):
         pairs = value.pairs if isinstance(value, exact_json.WithRepeats) else value.items()
