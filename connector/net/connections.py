@@ -10,10 +10,11 @@ from typing import Any
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from connector.net.deadline import time_left
-from connector.net.delivery import Patience, current_delivery, has_hung_up
+from connector.net.delivery import Delivery, current_delivery, is_readable
 
 _PIECE_BYTES = 256 * 1024
 _SMALL_REQUEST_BYTES = 64 * 1024
+_TLS_RECORD_BYTES = 16 * 1024
 _LAST_LOOK_SECONDS = 0.01
 
 
@@ -24,35 +25,49 @@ def _shorten_timeout(sock: socket.socket) -> None:
         sock.settimeout(left)
 
 
+def _read_within(sock: socket.socket, seconds: float, buffer: Any) -> int:
+    usual = sock.gettimeout()
+    sock.settimeout(seconds)
+    try:
+        return sock.recv_into(buffer)
+    finally:
+        sock.settimeout(usual)
+
+
 class _Reader(io.RawIOBase):
-    """Reads from a socket until the deadline."""
+    """Reads a reply until the deadline, starting with any of it that came early."""
 
     def __init__(self, sock: socket.socket, raw: Any) -> None:
         self._sock = sock
         self._raw = raw  # keeps the socket open for as long as the reply is being read
-        self.patience: Patience | None = None
+        self.delivery = Delivery()  # a proxy's reply to CONNECT is no part of the request's own
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        early = self.delivery.early_reply
+        if early:
+            count = min(len(early), len(buffer))
+            buffer[:count] = early[:count]
+            del early[:count]
+            return count
+        count = self._receive(buffer)
+        if count:
+            self.delivery.reply_was_all_early = False
+        return count
+
+    def _receive(self, buffer: Any) -> int:
         _shorten_timeout(self._sock)
-        patience, self.patience = self.patience, None
+        patience = self.delivery.patience
+        self.delivery.patience = None  # it is only for the first byte
         if patience and patience.seconds < time_left():
             with suppress(TimeoutError):
-                return self._read_within(patience.seconds, buffer)
+                return _read_within(self._sock, patience.seconds, buffer)
             if not patience.is_alive():
-                return self._read_within(_LAST_LOOK_SECONDS, buffer)  # it may have come while we asked
+                return _read_within(self._sock, _LAST_LOOK_SECONDS, buffer)  # it may have come meanwhile
             _shorten_timeout(self._sock)
         return self._sock.recv_into(buffer)
-
-    def _read_within(self, seconds: float, buffer: Any) -> int:
-        usual = self._sock.gettimeout()
-        self._sock.settimeout(seconds)
-        try:
-            return self._sock.recv_into(buffer)
-        finally:
-            self._sock.settimeout(usual)
 
     def close(self) -> None:
         self._raw.close()
@@ -68,12 +83,15 @@ class _Response(http.client.HTTPResponse):
         self.fp = io.BufferedReader(self._reader)
 
     def begin(self) -> None:
-        self._reader.patience = current_delivery().patience
+        delivery = self._reader.delivery = current_delivery()
         # http.client passes over 100 alone, and would take 102 or 103 for the answer.
         super().begin()
         while 102 <= self.status < 200:
             self.headers = None  # type: ignore[assignment]  # or begin() thinks that its work is done
             super().begin()
+        if not delivery.sent_whole:
+            self.will_close = True  # the server would take our next request for the rest of this one
+        delivery.reply_ends_connection = self.will_close
 
 
 class PlainConnection(HTTPConnection):
@@ -92,7 +110,7 @@ class PlainConnection(HTTPConnection):
         self._bytes_sent = 0
         try:
             super().request(*arguments, **keywords)
-        except ssl.SSLEOFError as error:
+        except (ssl.SSLEOFError, ssl.SSLZeroReturnError) as error:
             # A server may answer 413 and hang up mid-upload. urllib3 reads on only after a broken pipe.
             raise BrokenPipeError from error
         delivery.sent_whole = True
@@ -108,13 +126,33 @@ class PlainConnection(HTTPConnection):
             self.connect()
         whole = memoryview(data)
         for start in range(0, len(whole), _PIECE_BYTES):
-            # A server that has hung up may still drain what we write, only to throw it away.
-            if self._bytes_sent and has_hung_up(self.sock):
-                raise BrokenPipeError
-            _shorten_timeout(self.sock)
-            piece = whole[start : start + _PIECE_BYTES]
+            if self._bytes_sent:
+                self._listen()
+            self._write(whole[start : start + _PIECE_BYTES])
+
+    def _write(self, piece: memoryview) -> None:
+        _shorten_timeout(self.sock)
+        try:
             self.sock.sendall(piece)
-            self._bytes_sent += len(piece)
+        except TimeoutError:
+            self._listen()
+            if current_delivery().early_reply:  # it has answered, perhaps with 413, and stopped reading
+                raise BrokenPipeError from None
+            raise
+        self._bytes_sent += len(piece)
+
+    def _listen(self) -> None:
+        """Keeps what the server has said so far, and stops the writing if it has hung up."""
+        early = current_delivery().early_reply
+        while is_readable(self.sock) and len(early) < _PIECE_BYTES:
+            buffer = bytearray(_TLS_RECORD_BYTES)
+            try:
+                count = _read_within(self.sock, 0, buffer)
+            except (BlockingIOError, ssl.SSLWantReadError):  # it was a message of TLS's own
+                return
+            if not count:
+                raise BrokenPipeError
+            early += buffer[:count]
 
 
 class TlsConnection(PlainConnection, HTTPSConnection):

@@ -1,9 +1,9 @@
 """What became of a request's body, as far as this end of a connection can tell.
 
-Writing a body only puts it in the kernel's buffers, which hold megabytes. TCP tells us two things
-more: how many bytes the server's machine has yet to acknowledge, and, by a reset, that the server
-closed the connection with bytes unread. A server that reads a body and throws it away can't be
-told from one that keeps it.
+Writing a body only puts it in the kernel's buffers, which hold megabytes. We can know three things
+more: whether the reply came before we had finished, how many bytes the server's machine has yet to
+acknowledge, and, by a reset, that the server closed the connection with bytes unread. A server that
+reads a body and throws it away can't be told from one that keeps it.
 """
 
 import fcntl
@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # A server that hangs up does so just after its reply, so the reset may be a moment behind.
 _RESET_SECONDS = 0.05
@@ -37,6 +37,9 @@ class Delivery:
     wants_proof: bool = False  # the caller will ask `was_left_unread`
     patience: Patience | None = None
     sent_whole: bool = False
+    early_reply: bytearray = field(default_factory=bytearray)  # what arrived while we were still writing
+    reply_was_all_early: bool = True
+    reply_ends_connection: bool = False
     _socket: socket.socket | None = None
     _reset_wait: float = 0.0
 
@@ -49,6 +52,8 @@ class Delivery:
         """Asked once the reply has been read."""
         if not self.sent_whole or self._socket is None:
             return True
+        if self.reply_was_all_early and self.reply_ends_connection:
+            return True  # it may have drained the rest, as nginx does, but only to close politely
         give_up_at = time.monotonic() + _ACKNOWLEDGE_SECONDS
         reset_wait = self._reset_wait
         while _unacknowledged_bytes(self._socket):
@@ -79,8 +84,8 @@ def current_delivery() -> Delivery:
     return _current.get()
 
 
-def has_hung_up(sock: socket.socket) -> bool:
-    return _happens(sock, select.POLLRDHUP, within=0)
+def is_readable(sock: socket.socket) -> bool:
+    return _happens(sock, select.POLLIN, within=0)
 
 
 def _is_reset(sock: socket.socket, within: float) -> bool:

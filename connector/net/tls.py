@@ -39,6 +39,9 @@ class TlsMaterial:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         context.post_handshake_auth = True
+        # OpenSSL 3 would answer a bare hang-up with an alert. The reset that follows that looks just
+        # like the one from a server that left our upload unread.
+        context.options |= getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
         if self.authorities:
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
             context.load_verify_locations(cadata=self.authorities)

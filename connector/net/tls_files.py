@@ -131,7 +131,10 @@ def _certificates(setting: str, path: Path, data: bytes) -> list[x509.Certificat
         raise InputError(
             f"{setting}: {path} is a signing request. Name the certificate that was issued for it."
         )
-    raise InputError(f"{setting}: {path} holds no certificate in PEM, DER or PKCS#7 form.")
+    raise InputError(
+        f"{setting}: {path} holds no certificate in PEM, DER or PKCS#7 form. "
+        "PEM must be saved as ASCII or UTF-8."
+    )
 
 
 def _private_key(path: Path, password: bytes | None) -> PrivateKeyTypes:

@@ -1,5 +1,4 @@
 import gzip
-import socket
 
 import pytest
 
@@ -43,17 +42,46 @@ def test_a_success_from_a_server_that_left_the_body_unread_does_not_count(
     assert not (size == 50_000_000 and raised.value.sent_whole)
 
 
-def test_a_success_from_a_server_that_hangs_up_and_drains_the_rest_does_not_count(web):
+@plain_and_tls
+def test_a_success_from_a_server_that_takes_its_leave_and_drains_the_rest_does_not_count(web, tls):
     def answer(call):
         call.reply(200, Connection="close")
-        call.connection.shutdown(socket.SHUT_WR)
-        while call.rfile.read(65536):
-            pass
+        call.rfile.read(50_000_000)
 
-    server = web(answer)
-    server.reads_at_most = 100
+    server = web(answer, tls)
+    server.reads_at_most = 0
     with pytest.raises(HttpFailure, match="without reading all"):
         post(server, 50_000_000)
+
+
+@plain_and_tls
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [
+        (b"HTTP/1.1 102 Processing\r\n\r\n", b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nok"),
+        (b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n", b"ok"),
+    ],
+)
+def test_a_reply_may_begin_before_the_body_is_read(web, tls, early, late):
+    def answer(call):
+        call.wfile.write(early)
+        call.rfile.read(20_000_000)
+        call.wfile.write(late)
+        call.close_connection = True
+
+    server = web(answer, tls)
+    server.reads_at_most = 0
+    assert post(server, 20_000_000).body == b"ok"
+
+
+def test_a_refusal_from_a_server_that_then_neither_reads_nor_hangs_up_is_returned(web):
+    def answer(call):
+        call.reply(413)
+        server.closing.wait()
+
+    server = web(answer)
+    server.reads_at_most = 0
+    assert client_for(server).post(server.url, {}, bytes(50_000_000), seconds=20, silence=1).status == 413
 
 
 @plain_and_tls

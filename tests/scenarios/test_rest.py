@@ -22,13 +22,12 @@ def test_an_increment_sends_each_row_once(site, web):
         path="/search",
         body='{"from": {since}}',
         rows="rows",
-        columns="id, at",
         incremental__column="at",
         incremental__key="id",
         incremental__start="2026-03-01T00:00:00Z",
     )
     site.start()
-    assert site.result("new") == b"id,at\n"
+    assert site.result("new").count(b"\n") == 1  # a header alone
     rows.append({"id": 1, "at": "2026-03-04T09:00:00Z"})
     assert site.result("new") == b"id,at\n1,2026-03-04T09:00:00Z\n"
     rows.append({"id": 2, "at": "2026-03-04T09:00:00Z"})

@@ -18,7 +18,7 @@ def read_document(reply: Reply) -> Any:
         return exact_json.loads(_text_of(reply))
     except InputError as error:
         raise SourceError(
-            f"the reply can't be used: {error} To send a CSV or XML reply as it is, set format = raw."
+            f"in the reply, {error} To send a CSV or XML reply as it is, set format = raw."
         ) from None
 
 
