@@ -19,6 +19,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 @dataclass
 class Issued:
+    """A certificate and its key."""
+
     certificate: x509.Certificate
     key: ec.EllipticCurvePrivateKey
 
@@ -45,16 +47,27 @@ def issue(name, by=None, days=365, authority=False):
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
     signer = by.key if by else key
     builder = x509.CertificateBuilder(
-        by.certificate.subject if by else subject,
-        subject,
-        key.public_key(),
-        x509.random_serial_number(),
-        now - timedelta(days=400),
-        now + timedelta(days=days),
+        issuer_name=by.certificate.subject if by else subject,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - timedelta(days=400),
+        not_valid_after=now + timedelta(days=days),
+    )
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=authority,
+        crl_sign=authority,
+        encipher_only=False,
+        decipher_only=False,
     )
     for extension, critical in [
         (x509.BasicConstraints(authority, None), True),
-        (x509.KeyUsage(True, False, False, False, False, authority, authority, False, False), True),
+        (usage, True),
         (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
         (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
         (x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False),
@@ -93,8 +106,12 @@ class Call(BaseHTTPRequestHandler):
         ):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             other = {upstream: self.connection, self.connection: upstream}
-            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
+            while True:
+                ready, _, _ = select.select(list(other), [], [])
+                data = ready[0].recv(65536)
+                if not data:
+                    return
+                other[ready[0]].sendall(data)
 
     def reply(self, status, body="", **headers):
         body = body.encode() if isinstance(body, str) else body
@@ -114,6 +131,8 @@ class Call(BaseHTTPRequestHandler):
 
 @dataclass
 class Seen:
+    """A request, as the server got it."""
+
     method: str
     path: str
     headers: object
@@ -121,6 +140,8 @@ class Seen:
 
 
 class Web(ThreadingHTTPServer):
+    """Serves on a free loopback port until it is closed, and lists its requests in `calls`."""
+
     reads_at_most = 2**40  # bytes of a request's body, before it answers
 
     def __init__(self, answer, tls_folder=None, client_authority=None):

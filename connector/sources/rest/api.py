@@ -50,7 +50,7 @@ class Api:
         try:
             self._client = self._new_client()
             if not self._answers_promptly:
-                self._require_no_silence()
+                self._require_life(CONNECT_SECONDS)
             self._own_headers()  # looks the secrets up, and gets any access token
         except (InputError, ConfigError) as error:
             self.close()
@@ -79,11 +79,18 @@ class Api:
         with self.open(request, accept, seconds, is_first_page) as stream:
             yield stream
 
-    def is_at_fault(self, failure: HttpFailure) -> bool:
-        """For a first page that was sent and got no reply: whether the server gives none to anything."""
-        if failure.stage is Stage.DROPPED:  # as by a port forwarder with nothing behind it
-            return not self._is_alive()
-        return self._is_silent
+    def is_to_blame_for(self, failure: HttpFailure) -> bool:
+        """For a first page that was sent and failed: whether any other request would fail in that way."""
+        if failure.stage is Stage.TIMEOUT:
+            return self._is_silent
+        is_by_plain_proxy = self._options["proxy_url"] and self._options["url"].startswith("http:")
+        if failure.stage is Stage.REPLY and not is_by_plain_proxy:
+            return False
+        try:
+            # Some proxies say 500 when they can't reach the server.
+            return self._knock(CONNECT_SECONDS / 2) == failure.status
+        except HttpFailure:  # as from a port forwarder with nothing behind it
+            return True
 
     def _with_headers(self, request: HttpRequest, accept: str) -> HttpRequest:
         """A query's header wins over the source's, and that over ours. An empty one isn't sent."""
@@ -138,17 +145,18 @@ class Api:
                 raise InputError(f"{name} would have a line break or a character that a header can't carry.")
         return {name: value.strip() for name, value in headers.items()}
 
-    def _knock(self, seconds: float) -> None:
-        """Any status will do, since many servers don't take OPTIONS."""
+    def _knock(self, seconds: float) -> int:
+        """The status of the answer. Any shows life, since many servers don't take OPTIONS."""
         assert self._client
         address = self._options["url"].partition("?")[0]
         reply = self._client.ask_once(HttpRequest("OPTIONS", address), seconds)
         if reply.status == 407:
             raise reply.failure("Check proxy_username and proxy_password.")
+        return reply.status
 
-    def _require_no_silence(self) -> None:
+    def _require_life(self, seconds: float) -> None:
         try:
-            self._knock(CONNECT_SECONDS)
+            self._knock(seconds)
         except HttpFailure as failure:
             # Some firewalls hang up on OPTIONS, so only the query itself can tell what that means.
             if not (failure.stage is Stage.DROPPED and failure.sent_whole):
@@ -156,7 +164,8 @@ class Api:
 
     def _is_alive(self) -> bool:
         try:
-            self._knock(CONNECT_SECONDS / 2)
-        except HttpFailure:
+            self._require_life(CONNECT_SECONDS / 2)
+        except Unreachable:
             self._is_silent = True
-        return not self._is_silent
+            return False
+        return True

@@ -79,10 +79,7 @@ class Asker:
         """How long to wait before the next try. Raises if there is to be none."""
         if failure.stage is Stage.DROPPED and tries < _QUICK_TRIES:
             return _doubled(_FIRST_QUICK_WAIT, tries)
-        trouble = trouble_with_exchange(failure, self._is_first_page)
-        if self._is_first_page and isinstance(trouble, PassingFault) and self._api.is_at_fault(failure):
-            raise Unreachable(str(failure))
-        raise trouble
+        raise self._blamed(trouble_with_exchange(failure, self._is_first_page), failure)
 
     def _wait_after_reply(self, reply: Reply, tries: int) -> float:
         trouble = trouble_with_reply(reply, self._is_first_page)
@@ -90,7 +87,13 @@ class Asker:
             return self._wait_for_quota(reply, tries, trouble)
         if is_passing(reply.status) and tries < _QUICK_TRIES:
             return _doubled(_FIRST_QUICK_WAIT, tries)
-        raise trouble
+        raise self._blamed(trouble, reply.failure())
+
+    def _blamed(self, trouble: SourceError, failure: HttpFailure) -> SourceError:
+        """What looks like one query's passing fault may be the whole source's."""
+        if self._is_first_page and isinstance(trouble, PassingFault) and self._api.is_to_blame_for(failure):
+            return Unreachable(str(trouble))
+        return trouble
 
     def _wait_for_quota(self, reply: Reply, tries: int, trouble: SourceError) -> float:
         asked = retry_after(reply.headers)

@@ -43,6 +43,7 @@ _DONE = vocabulary("done complete completed finished")
 _COUNTS = vocabulary("total count num number nb found matched matching filtered")
 _SUMMED = vocabulary("subtotal amount price cost total quantity qty size bytes")
 _PAGE_SIZES = [words_of(name) for name in ("limit", "page size", "per page", "max results", "page limit")]
+_CONTINUATIONS = [words_of(name) for name in ("continue", "query continue", "last evaluated key")]
 _URL = re.compile(r"https?://|[/?]|[\w./-]+\?")
 _CONTENT_RANGE = re.compile(r"(?:items |rows |records )?(?:[0-9]+-[0-9]+|\*)/([0-9]{1,18})", re.IGNORECASE)
 
@@ -72,7 +73,7 @@ def read_signs(
     reply: Reply, members: Sequence[Member], rows: Sequence[Any], rows_path: str, ignored: Collection[str]
 ) -> Signs:
     members = [*members, *header_members(reply.headers, ignored)]
-    nouns = _ROWS | _names_for(rows_path)
+    nouns = _ROWS | _names_for(rows_path, reply.url)
     asked = dict(parse_qsl(urlsplit(reply.url).query))
     last_flags = [member for member in members if _says_last(member, nouns)]
     signs = Signs(
@@ -100,15 +101,16 @@ def read_signs(
     return signs
 
 
-def _names_for(rows_path: str) -> frozenset[str]:
-    """With `rows = orders`, both total_orders and order_count count the rows."""
-    words = words_of(rows_path)
+def _names_for(rows_path: str, url: str) -> frozenset[str]:
+    """With `rows = orders`, or a path that ends in /orders, total_orders and order_count count the rows."""
+    words = words_of(rows_path) | words_of(urlsplit(url).path.rstrip("/").rpartition("/")[2])
     return words | {word.removesuffix("s") for word in words}
 
 
 def _add_pointer(signs: Signs, member: Member) -> None:
-    if member.number is not None and (signs.total or signs.pages):
-        signs.hints.append(member.path)  # some servers always add one, and then the counts know better
+    # Some servers give the next offset or page even at the end. A count of the same thing knows better.
+    count = signs.total if member.words & {"offset", "skip", "start"} else signs.pages
+    if member.number is not None and count:
         return
     signs.pointers.append(member.path)
     address = address_in(member.value)
@@ -149,20 +151,18 @@ def _is_pointer(member: Member, nouns: frozenset[str]) -> bool:
     words = member.words
     if words & _NOT_PAGING or member.truth is not None:
         return False
-    if "continuation" in words or words in (
-        {"continue"},
-        {"query", "continue"},
-        {"last", "evaluated", "key"},
-    ):
+    if "continuation" in words or words in _CONTINUATIONS:
         return True
+    # next_page and next_id point to rows, and next_invoice_number and more_info don't.
     is_all_paging = words - {"next", "more"} <= _PLACES | _VAGUE_PLACES | _FILLER | nouns
     if "next" in words:
         address = address_in(member.value) or ""
-        return is_all_paging or bool(words & _PLACES - {"start"}) or bool(_URL.match(address))
+        return is_all_paging or bool(words & (_PLACES - {"start"})) or bool(_URL.match(address))
     return "more" in words and is_all_paging
 
 
 def _is_cursor(member: Member) -> bool:
+    """A place in the result, with nothing in its name to say that rows lie beyond it."""
     words = member.words
     if not isinstance(member.value, str) or member.truth is not None or words & (_NOT_PAGING | {"start"}):
         return False
@@ -252,6 +252,8 @@ def _is_total(member: Member, nouns: frozenset[str]) -> bool:
         words -= vendor - _COUNTS - nouns
         if "total" not in words and not words & nouns:
             return False
+    if words in ({"records"}, {"hits"}, {"matches"}):
+        return member.is_about_reply and member.number is not None
     if not words & _COUNTS or not words <= _COUNTS | _FILLER | nouns | {"size"}:
         return False
     if words & {"value", "values"} or words in ({"number"}, {"num"}):  # a sum, or the page's own number

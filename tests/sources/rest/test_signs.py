@@ -22,7 +22,7 @@ def judge(envelope, headers=(), status=200, **keys):
     """Raises unless a first page with these members around its rows is a whole result."""
     settings = read_source("api", {"type": "rest", "url": "https://api.example"}, ZoneInfo("UTC"), None)
     source = open_source(settings)
-    options = read_keys({"path": "x?count=50", "rows": "rows", **keys}, source.query_keys, None)
+    options = read_keys({"path": "wells?count=50", "rows": "rows", **keys}, source.query_keys, None)
     plan = source.prepare(settings, options, [])
     pager = open_pager(plan.paging, RequestMaker(settings, Extraction(plan, {})))
     body = bytearray(json.dumps({"rows": ROWS, **envelope}).encode())
@@ -69,6 +69,9 @@ SIGNS_OF_MORE = [
     ("totalSize", {"totalSize": 3, "done": True}),
     ("meta.total", {"meta": {"total": {"value": 3, "relation": "eq"}}}),
     ("summary.total_count", {"summary": {"total_count": 3}}),
+    ("total_wells", {"total_wells": 3}),
+    ("records", {"records": 3}),
+    ("next_page", {"next_page": 2, "total": 2}),
     ("numFound", {"numFound": 3}),
     ("total_pages", {"total_pages": 2}),
     ("meta.last_page", {"meta": {"current_page": 0, "last_page": 1}}),

@@ -181,7 +181,9 @@ def test_a_slow_query_is_waited_for_and_a_server_that_falls_silent_is_not(desk, 
     def answer(call):
         if call.route == "/slow":
             knocked.wait()
-        return server.closing.wait() and None if call.route == "/silent" else ITEMS
+        if call.route == "/silent":
+            server.closing.wait()
+        return ITEMS
 
     def answer_knock(call):
         call.reply(405)
@@ -226,6 +228,14 @@ def test_a_hang_up_is_the_sources_trouble_only_if_it_hangs_up_on_everything(api,
     assert worker.attempt(path="x").trouble is Trouble.SOURCE
     api(lambda call: ITEMS)
     assert worker.text(path="x") == ALL
+
+
+def test_a_proxy_that_cannot_reach_a_plain_server_holds_the_job(api, desk, worker, knocks):
+    proxy = api(lambda call: call.reply(500, "Unable to connect"))
+    desk.source("db", url="http://127.0.0.1:1", proxy_url=proxy.url)
+    assert worker.attempt(path="x").trouble is Trouble.PASSING
+    knocks.answer = proxy.answer
+    assert worker.attempt(path="x").trouble is Trouble.SOURCE
 
 
 @pytest.mark.parametrize("status", [429, 503, 403])
