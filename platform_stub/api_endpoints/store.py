@@ -117,8 +117,8 @@ class ApiEndpoints:
         self._database.change("DELETE FROM access WHERE api_endpoint_id = ?", api_id)
         for name in names:
             if not self._database.change(
-                "INSERT INTO access SELECT ?1, id, NULL FROM users WHERE name = ?2"
-                " UNION ALL SELECT ?1, NULL, id FROM groups WHERE name = ?2",
+                "INSERT INTO access SELECT ?1, id, NULL, 0 FROM users WHERE name = ?2"
+                " UNION ALL SELECT ?1, NULL, id, 0 FROM groups WHERE name = ?2",
                 api_id,
                 name,
             ):

@@ -109,7 +109,7 @@ class Runs:
         assignments = "state = 'RUNNING', message = '', started_at = ?, login_id = ?, target = ?"
         self._change(assignments, "state = 'READY'", run, stamp(now), task.login.id, task.target.fingerprint)
         self._database.change_many(
-            "INSERT INTO iterations VALUES (?, ?, ?, ?)",
+            "INSERT INTO iterations VALUES (?, ?, ?, ?, NULL)",
             [(run.id, item.number, item.parameters, item.request_id) for item in iterations],
         )
 

@@ -178,7 +178,7 @@ class Tasks:
         elif not task.paused:
             task = replace(task, next_due=task.timing.first(self._clock()))
         self._database.change(
-            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)"
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, 1)"
             " ON CONFLICT (id) DO UPDATE SET api_endpoint_id = ?3, endpoint_id = ?4, action = ?5,"
             " schedule = ?6, timezone = ?7, parent_id = ?8, login_id = ?9, error_email = ?10,"
             " iterations = ?11, paused = ?12, next_due = ?13",

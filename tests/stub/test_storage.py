@@ -22,19 +22,25 @@ def schema(database):
 
 
 @pytest.fixture
-def frozen(tmp_path):
-    """A data folder as the first release left it."""
+def version():
+    return 1
+
+
+@pytest.fixture
+def frozen(tmp_path, version):
+    """A data folder as a release with that format version left it."""
     (tmp_path / "keys").mkdir()
     (tmp_path / "keys/secrets.key").write_bytes(base64.urlsafe_b64encode(bytes(32)))
     with closing(sqlite3.connect(tmp_path / "stub.db")) as database:
-        database.executescript((FIXTURES / "format-1.sql").read_text())
+        database.executescript((FIXTURES / f"format-{version}.sql").read_text())
         (tmp_path / "datasets").mkdir()
         for (name,) in database.execute("SELECT file FROM datasets"):
             (tmp_path / "datasets" / name).write_text("n\n1\n2\n")
     return tmp_path
 
 
-def test_a_database_of_format_1_opens_whole_and_goes_on(frozen, clock):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_database_of_any_format_opens_whole_and_goes_on(frozen, clock, version):
     with closing(Stub(frozen, clock=clock)) as stub, closing(Database(frozen / "new.db")) as new:
         platform = stub.platform
         assert schema(platform.database) == schema(new)
