@@ -15,8 +15,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from platform_stub.auth.authority import issue_client_certificate
 from platform_stub.cli.client import Client, connect
+from platform_stub.connectors.authority import issue_client_certificate
 from tests.stub.commands import serving
 from tests.stub.wire import Wire
 

@@ -28,9 +28,8 @@ class Fields:
                 raise Invalid("it is set twice", key)
             self._values[key] = value
 
-    def replacing(self, key: str, value: object) -> "Fields":
-        values = self._values | {key: value}
-        return Fields(values, values)
+    def replace(self, key: str, value: object) -> None:
+        self._values[key] = value
 
     def raw(self, key: str) -> Any:
         return self._values.get(key)

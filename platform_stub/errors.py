@@ -1,16 +1,24 @@
 """Errors meant for the user. Each says what to do, and knows its HTTP status."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from connector.model.errors import ConnectorError
+
+# Told what a change will cost, before it is made. It may raise to stop the change.
+Warn = Callable[[str], None]
+
+
+def ignore(_consequence: str) -> None:
+    """A `Warn` for callers that have nobody to tell."""
 
 
 class StubError(Exception):
     status = 400
 
 
-class Invalid(StubError):
+class Invalid(StubError, ValueError):
     """Bad input. `key` names the field at fault, so that a form can show the problem beside it."""
 
     def __init__(self, problem: str, key: str = "") -> None:
@@ -35,6 +43,10 @@ class Conflict(StubError):
     status = 409
 
 
+class Unconfirmed(Conflict):
+    """A change has a cost that the user hasn't agreed to yet."""
+
+
 class TooLarge(StubError):
     status = 413
 
@@ -43,6 +55,18 @@ class SourceFailed(StubError):
     """An endpoint was asked for something and did not give it."""
 
     status = 502
+
+    def __init__(self, cause: str, iteration: int = 0) -> None:
+        super().__init__(cause)
+        self.iteration = iteration
+
+
+def cause_of(error: Exception, what: str) -> str:
+    """For background work, which records why it failed and must go on whatever the reason."""
+    if isinstance(error, StubError | OSError):
+        return str(error)
+    logging.getLogger(__name__).error("%s broke", what, exc_info=error)
+    return f"{what} broke with {type(error).__name__}; see the stub's log."
 
 
 @contextmanager

@@ -5,31 +5,29 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from platform_stub.api_endpoints.calls import Calls
-from platform_stub.api_endpoints.datasets import Datasets
-from platform_stub.api_endpoints.store import ApiEndpoints
-from platform_stub.auth.certificates import CertificateRegistry
-from platform_stub.auth.tokens import Tokens
-from platform_stub.auth.users import Groups, Users
-from platform_stub.auth.vault import Vault
+from platform_stub.access.calls import Calls
+from platform_stub.access.datasets import Datasets
+from platform_stub.access.store import ApiEndpoints
+from platform_stub.connectors.certificates import CertificateRegistry
 from platform_stub.endpoints.cloud import Cloud
 from platform_stub.endpoints.monitor import Monitor
 from platform_stub.endpoints.remote import DEFAULT_PATIENCE, Connectors
 from platform_stub.endpoints.store import Endpoints
-from platform_stub.faults import Faults
-from platform_stub.loops import keep_running, repeat
+from platform_stub.endpoints.vault import Vault
+from platform_stub.faults.switches import Faults
 from platform_stub.requests.files import FileStore
 from platform_stub.requests.importer import StatusImporter
 from platform_stub.requests.queue import RequestQueue
-from platform_stub.signals import Signal
+from platform_stub.signals import Signal, keep_running, repeat
 from platform_stub.storage.database import Database
 from platform_stub.storage.folder import DataFolder
 from platform_stub.tasks.mail import Mailbox, SmtpServer
-from platform_stub.tasks.runner import Runner
 from platform_stub.tasks.runs import Runs
 from platform_stub.tasks.scheduler import Scheduler
 from platform_stub.tasks.store import Tasks
 from platform_stub.times import Clock, system_clock
+from platform_stub.users.accounts import Groups, Users
+from platform_stub.users.tokens import Tokens
 
 
 class Platform:
@@ -45,7 +43,8 @@ class Platform:
         folder.create()
         self.database = database = Database(folder.database)
         self.polls = 0
-        self.last_polls: dict[str, datetime] = {}  # by the certificate's fingerprint
+        # By the certificate's fingerprint: when, and why it was refused if it was.
+        self.last_polls: dict[str, tuple[datetime, str]] = {}
 
         # Requests change thousands of times a second, so the task side has a signal of its own.
         self.import_needed = Signal()
@@ -55,17 +54,19 @@ class Platform:
 
         self.users = Users(database)
         self.groups = Groups(database)
-        self.tokens = Tokens(database, self.users, clock)
+        self.tokens = Tokens(database, clock)
         self.certificates = CertificateRegistry(database)
 
-        self.faults = Faults(self.import_needed)
         self.queue = RequestQueue(database, clock, self.requests_changed)
+        self.faults = Faults(Signal(self.import_needed, self.queue.announced))
         self.files = FileStore(database, folder, clock)
         self.importer = StatusImporter(database, self.queue, self.faults, clock)
 
-        self.endpoints = Endpoints(database, Vault(folder.keys / "secrets.key"), folder.root, changed)
-        cloud = Cloud(self.endpoints)
         self.connectors = connectors = Connectors(self.queue, self.files, clock, check_timeout)
+        vault = Vault(folder.keys / "secrets.key")
+        self.endpoints = Endpoints(database, vault, connectors, folder.root, changed)
+        self.endpoints.seal_clear_queries()
+        cloud = Cloud(self.endpoints)
         self.monitor = Monitor(database, self.endpoints, cloud, connectors, clock, changed)
 
         self.api_endpoints = ApiEndpoints(database, self.endpoints, changed)
@@ -75,9 +76,8 @@ class Platform:
         self.mailbox = Mailbox(database, smtp, clock, changed)
         self.tasks = Tasks(database, self.users, self.endpoints, self.api_endpoints, clock, changed)
         self.runs = Runs(database, clock, changed)
-        self.scheduler = Scheduler(database, self.tasks, self.runs, connectors, self.mailbox, clock)
-        self._runner = Runner(
-            database, self.tasks, self.runs, self.scheduler, self.calls, self.datasets, cloud, connectors
+        self.scheduler = Scheduler(
+            database, self.tasks, self.runs, self.calls, self.datasets, cloud, connectors, self.mailbox, clock
         )
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
@@ -87,7 +87,7 @@ class Platform:
             repeat(self.mailbox.step, self.changed),
             self.datasets.sweep_now_and_then(),
             keep_running(self.monitor.jobs, self.changed),
-            keep_running(self._runner.jobs, self.changed),
+            keep_running(self.scheduler.jobs, self.changed),
         ]
 
     def close(self) -> None:

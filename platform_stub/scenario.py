@@ -1,5 +1,6 @@
 """The scenario file: users, groups, endpoints, API endpoints and tasks, as TOML."""
 
+import asyncio
 import re
 import tomllib
 from collections.abc import Callable, Mapping
@@ -7,32 +8,45 @@ from decimal import Decimal
 from typing import Any
 
 import tomli_w
+from aiohttp import web
 
 from connector.support.text import decode
-from platform_stub.auth.users import User
 from platform_stub.documents import Document, Fields
-from platform_stub.errors import Invalid, StubError, about
+from platform_stub.errors import Invalid, StubError, Warn, about
+from platform_stub.people.visits import Reply, Visit, route
 from platform_stub.platform import Platform
+from platform_stub.users.accounts import User
 
 MAX_SIZE = 8 * 1024 * 1024
 SECTIONS = ("users", "groups", "endpoints", "api_endpoints", "tasks")
 
 
+@route("POST /api/scenario")
+async def apply_file(visit: Visit) -> Reply:
+    sections = await asyncio.to_thread(read, visit.platform, await visit.request.read())
+    return visit.done(apply(visit.platform, sections, visit.user))
+
+
+@route("GET /api/scenario")
+async def export_file(visit: Visit) -> Reply:
+    return web.Response(text=export(visit.platform), content_type="application/toml")
+
+
 def read(platform: Platform, content: bytes) -> Fields:
     """Parses the file and hashes its passwords. That is slow and changes nothing, so it suits a thread."""
     sections = Fields(_parse(content), SECTIONS)
-    users = [platform.users.hashed_ahead(item) for item in sections.items("users")]
-    return Fields({section: sections.raw(section) for section in SECTIONS} | {"users": users}, SECTIONS)
+    sections.replace("users", [platform.users.hashed_ahead(item) for item in sections.items("users")])
+    return sections
 
 
 def apply(platform: Platform, sections: Fields, author: User) -> list[Document]:
     """Creates and changes what the file names, and deletes nothing. Says what became of each item."""
-    savers: dict[str, Callable[[object], Any]] = {
-        "users": platform.users.save,
-        "groups": platform.groups.save,
+    savers: dict[str, Callable[[object, Warn], Any]] = {
+        "users": lambda item, _warn: platform.users.save(item),
+        "groups": lambda item, _warn: platform.groups.save(item),
         "endpoints": platform.endpoints.save,
         "api_endpoints": platform.api_endpoints.save,
-        "tasks": lambda item: platform.tasks.save(item, author),
+        "tasks": lambda item, warn: platform.tasks.save(item, author, warn),
     }
     report = []
     with platform.database.transaction():
@@ -41,50 +55,31 @@ def apply(platform: Platform, sections: Fields, author: User) -> list[Document]:
             items = list(enumerate(sections.items(section), 1))
             seen = set()
             for number, item in _parents_first(items) if section == "tasks" else items:
+                warnings: list[str] = []
                 try:
-                    saved = savers[section](item)
+                    saved = savers[section](item, warnings.append)
                     if (key := _name(saved).lower()) in seen:
                         raise Invalid("an earlier item has the same one", "name")
                 except StubError as error:
                     label = _lookup(item, "name")[:100] or f"number {number}"
-                    raise Invalid(
-                        f"[[{section}]] {label}: {str(error).rstrip('.')}. Nothing was changed."
-                    ) from None
+                    cause = str(error).rstrip(".")
+                    raise Invalid(f"[[{section}]] {label}: {cause}. Nothing was changed.") from None
                 seen.add(key)
-                outcome = (
-                    "created"
-                    if key not in before
-                    else "unchanged"
-                    if _same(before[key], saved)
-                    else "changed"
+                outcome = _outcome(before.get(key), saved)
+                report.append(
+                    {"section": section, "name": _name(saved), "outcome": outcome, "warnings": warnings}
                 )
-                report.append({"section": section, "name": _name(saved), "outcome": outcome})
     return report
 
 
 def export(platform: Platform) -> str:
     """Without passwords, tokens or endpoints' secrets."""
+    # Given whole lists, tomli-w would write short items inline and long ones as tables, in one file.
     return "\n".join(
-        f"[[{section}]]\n{_body(section, item.document())}"
+        tomli_w.dumps({section: item.document()}).replace(f"[{section}]", f"[[{section}]]", 1)
         for section in SECTIONS
         for item in getattr(platform, section).all()
     )
-
-
-def _body(section: str, document: Document) -> str:
-    # Left to itself, tomli-w writes short items inline and long ones as tables, in one file.
-    scalars = {key: value for key, value in document.items() if not _is_nested(value)}
-    nested = {key: value for key, value in document.items() if _is_nested(value)}
-    text = tomli_w.dumps(scalars)
-    for key, value in nested.items():
-        heading = f"[[{section}.{key}]]" if isinstance(value, list) else f"[{section}.{key}]"
-        for table in value if isinstance(value, list) else [value]:
-            text += f"{heading}\n{tomli_w.dumps(table)}"
-    return text
-
-
-def _is_nested(value: object) -> bool:
-    return isinstance(value, dict) or (isinstance(value, list) and isinstance(value[0], dict))
 
 
 def _parse(content: bytes) -> Document:
@@ -122,8 +117,9 @@ def _name(item: Any) -> str:
     return str(getattr(item, "path", item.name))
 
 
-def _same(before: Any, after: Any) -> bool:
+def _outcome(before: Any, after: Any) -> str:
+    if before is None:
+        return "created"
     hidden = ("sealed_secrets", "password_hash")
-    return bool(before.document() == after.document()) and all(
-        getattr(before, name, None) == getattr(after, name, None) for name in hidden
-    )
+    same_secrets = all(getattr(before, name, None) == getattr(after, name, None) for name in hidden)
+    return "unchanged" if same_secrets and before.document() == after.document() else "changed"

@@ -1,16 +1,15 @@
 """A stub inside your own process, for tests and benchmarks."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from platform_stub import scenario
-from platform_stub.auth.authority import issue_client_certificate
-from platform_stub.auth.certificates import fingerprint_of, read_certificate
-from platform_stub.auth.users import ADMIN
+from platform_stub.connectors.authority import issue_client_certificate
+from platform_stub.connectors.certificates import fingerprint_of, read_certificate
 from platform_stub.endpoints.model import Endpoint
 from platform_stub.errors import Conflict, NotFound
 from platform_stub.platform import Platform
@@ -23,6 +22,7 @@ from platform_stub.signals import Signal
 from platform_stub.tasks.mail import SmtpServer
 from platform_stub.tasks.runs import Run
 from platform_stub.times import Clock, in_utc, system_clock
+from platform_stub.users.accounts import ADMIN
 
 T = TypeVar("T")
 
@@ -49,9 +49,8 @@ class Stub:
     def __init__(
         self, data_dir: Path, hold: bool = False, clock: Clock | None = None, smtp: str = "", port: int = 0
     ) -> None:
-        self.platform = Platform(
-            Path(data_dir), clock or system_clock, SmtpServer.parse(smtp) if smtp else None
-        )
+        mail_server = SmtpServer.parse(smtp) if smtp else None
+        self.platform = Platform(Path(data_dir), clock or system_clock, mail_server)
         if isinstance(clock, ManualClock):
             clock.moved.lead(self.platform.clock_moved)
         self.data = self.platform.folder.root
@@ -167,15 +166,12 @@ class Stub:
 
     def wait(self, id: int, status: str | None = None, timeout: float = 30) -> Request:
         """Waits for that status, or with None for any final one."""
-        return _wait_for(
-            self.platform.queue.changed,
-            lambda: self.get(id),
-            lambda request: request.status == status if status else request.is_final,
-            lambda request: (
-                f"Request {id} did not reach {status or 'a final status'} in {timeout:g} s; "
-                f"it is {request.status} ({request.message or 'no message'})."
-            ),
-            timeout,
+        for request in _watch(self.platform.queue.changed, lambda: self.get(id), timeout):
+            if request.status == status or (status is None and request.is_final):
+                return request
+        raise TimeoutError(
+            f"Request {id} did not reach {status or 'a final status'} in {timeout:g} s; "
+            f"it is {request.status} ({request.message or 'no message'})."
         )
 
     def counts(self) -> dict[str, int]:
@@ -216,39 +212,24 @@ class Stub:
         return self.platform.scheduler.run_by_hand(self.platform.tasks.get(name), due and in_utc(due)).id
 
     def wait_for_run(self, id: int, timeout: float = 30) -> Run:
-        return _wait_for(
-            self.platform.changed,
-            lambda: self.platform.runs.get(id),
-            lambda run: run.is_final,
-            lambda run: f"Run {id} did not end in {timeout:g} s; it is {run.shown_state}.",
-            timeout,
-        )
+        for run in _watch(self.platform.changed, lambda: self.platform.runs.get(id), timeout):
+            if run.is_final:
+                return run
+        raise TimeoutError(f"Run {id} did not end in {timeout:g} s; it is {run.shown_state}.")
 
     def wait_for_endpoint(self, path: str, actual_status: str, timeout: float = 30) -> Endpoint:
-        return _wait_for(
-            self.platform.changed,
-            lambda: self.platform.endpoints.get(path),
-            lambda endpoint: endpoint.actual_status == actual_status,
-            lambda endpoint: (
-                f"{path} was not {actual_status} in {timeout:g} s; "
-                f"it is {endpoint.actual_status}. {endpoint.check_error}"
-            ),
-            timeout,
-        )
+        for endpoint in _watch(self.platform.changed, lambda: self.platform.endpoints.get(path), timeout):
+            if endpoint.actual_status == actual_status:
+                return endpoint
+        raise TimeoutError(f"{path} is {endpoint.actual_status} after {timeout:g} s. {endpoint.check_error}")
 
 
-def _wait_for(
-    changed: Signal,
-    look: Callable[[], T],
-    is_ready: Callable[[T], bool],
-    complain: Callable[[T], str],
-    timeout: float,
-) -> T:
+def _watch(changed: Signal, look: Callable[[], T], timeout: float) -> Iterator[T]:
+    """What `look` finds now, and again after each change until the time is up."""
     deadline = time.monotonic() + timeout
     while True:
         seen = changed.version
-        if is_ready(found := look()):
-            return found
-        if (left := deadline - time.monotonic()) <= 0:
-            raise TimeoutError(complain(found))
-        changed.block(seen, left)
+        yield look()
+        if time.monotonic() >= deadline:
+            return
+        changed.block(seen, deadline - time.monotonic())

@@ -42,12 +42,17 @@ def parse_span(text: str, key: str = "") -> timedelta:
 
 def parse_moment(text: str, now: datetime, key: str = "") -> datetime:
     """A time as people type it: ISO 8601, `now`, or a distance from now such as `+10m`."""
-    text = text.strip()
-    if text.startswith(("+", "-")):
-        return now + parse_span(text[1:], key) * (-1 if text[0] == "-" else 1)
+    text, now = text.strip(), whole_milliseconds(now)
+    if text.startswith("+"):
+        return now + parse_span(text[1:], key)
+    if text.startswith("-"):
+        return now - parse_span(text[1:], key)
     return now if text.lower() == "now" else parse_time(text, key)
 
 
+def whole_milliseconds(time: datetime) -> datetime:
+    return time.replace(microsecond=time.microsecond // 1000 * 1000)
+
+
 def epoch_milliseconds(time: datetime) -> int:
-    """Rounded up, so that a connector which is told a time this way never starts early."""
-    return -((_EPOCH - time) // MILLISECOND)
+    return (time - _EPOCH) // MILLISECOND

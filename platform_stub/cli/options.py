@@ -1,14 +1,19 @@
-"""Arguments and printing that several commands share."""
+"""The group of commands, and the arguments and printing that they share."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import click
 
-from platform_stub.errors import Invalid
+from platform_stub.cli.client import connect
+from platform_stub.errors import StubError
 from platform_stub.times import parse_moment, system_clock
 
+Command = Callable[..., None]
+_STUB_EXTRA = ("aiohttp", "jinja2", "sqlalchemy", "tomli_w")
 data_option = click.option(
     "--data",
     type=click.Path(file_okay=False, path_type=Path),
@@ -26,11 +31,46 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 existing_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def moment(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
-    try:
-        return parse_moment(text, system_clock()) if text else None
-    except Invalid as error:
-        raise click.BadParameter(error.problem) from None
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StubError as error:
+            raise click.ClickException(str(error)) from None
+        except UnicodeEncodeError:
+            raise click.UsageError("An argument is not valid UTF-8.") from None
+        except ModuleNotFoundError as error:
+            if error.name not in _STUB_EXTRA:
+                raise
+            raise click.ClickException(
+                f"{error.name} is missing: install connector-agent with its `stub` extra."
+            ) from None
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="connector-agent")
+def main() -> None:
+    """A small platform for connectors to work against."""
+
+
+def with_client(**how: bool) -> Callable[[Command], Command]:
+    """Gives a command `--data`, and passes it a client of that folder's stub. `how` is for `connect`."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def connected(data: Path, **arguments: Any) -> None:
+            with connect(data, **how) as client:
+                command(client, **arguments)
+
+        return data_option(connected)
+
+    return decorate
+
+
+def moment(text: str) -> datetime:
+    return parse_moment(text, system_clock())
 
 
 def pairs(arguments: Iterable[str]) -> dict[str, str]:
@@ -48,6 +88,11 @@ def pairs(arguments: Iterable[str]) -> dict[str, str]:
 def printable(value: object) -> str:
     """Text from connectors and users must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in str(value))
+
+
+def print_warnings(reply: dict[str, Any]) -> None:
+    for warning in reply.pop("warnings", ()):
+        click.echo(printable(warning), err=True)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,32 +8,26 @@ from typing import Any
 import click
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from platform_stub.auth.certificates import read_certificate
-from platform_stub.cli.client import connect
-from platform_stub.cli.options import data_option, existing_file, moment, pairs, printable
+from platform_stub.cli import options
+from platform_stub.cli.client import Client, connect
+from platform_stub.cli.options import main, print_warnings, printable, with_client
+from platform_stub.connectors.certificates import read_certificate
 from platform_stub.errors import Invalid, StubError
 from platform_stub.requests import sheet
 from platform_stub.requests.queue import DEFAULT_CONNECTOR, FINAL, NewRequest, check_connector_name
 from platform_stub.times import parse_span, stamp, system_clock
 
-
-def _connector_name(_context: click.Context, _parameter: click.Parameter, name: str) -> str:
-    """Checked here, since the JSON API takes an empty name for the default one."""
-    try:
-        return check_connector_name(name)
-    except Invalid as error:
-        raise click.BadParameter(error.problem) from None
-
-
+# The name is checked here, since the JSON API takes an empty one for the default.
 _connector_option = click.option(
-    "--connector", default=DEFAULT_CONNECTOR, show_default=True, callback=_connector_name, metavar="NAME"
+    "--connector", type=check_connector_name, default=DEFAULT_CONNECTOR, show_default=True, metavar="NAME"
 )
+_id_argument = click.argument("request_id", metavar="ID", type=click.IntRange(1))
 
 
-@click.command()
-@click.argument("cert", type=existing_file)
+@main.command()
+@click.argument("cert", type=options.existing_file)
 @_connector_option
-@data_option
+@options.data_option
 def register(cert: Path, connector: str, data: Path) -> None:
     """Register a client certificate (PEM or DER) for a connector."""
     certificate = read_certificate(cert.read_bytes())
@@ -46,13 +40,13 @@ def register(cert: Path, connector: str, data: Path) -> None:
         click.echo("It has expired, so connections with it will be refused.", err=True)
 
 
-@click.command()
+@main.command()
 @click.argument("arguments", nargs=-1, metavar="QUERY [NAME=VALUE]...")
 @_connector_option
-@click.option("--at", callback=moment, metavar="TIME", help="ISO 8601 (UTC if it has no zone), or like +10m.")
-@click.option("--from", "file", type=existing_file, metavar="FILE.csv", help="Queue one request a row.")
+@click.option("--at", type=options.moment, metavar="TIME", help="ISO 8601, by default in UTC, or like +10m.")
+@click.option("--from", "file", type=options.existing_file, metavar="FILE.csv", help="One request a row.")
 @click.option("--wait", is_flag=True, help="Print the final status; exit 0 on Success.")
-@data_option
+@options.data_option
 def request(
     arguments: tuple[str, ...], connector: str, at: datetime | None, file: Path | None, wait: bool, data: Path
 ) -> None:
@@ -64,7 +58,7 @@ def request(
     query = arguments[0] if arguments and "=" not in arguments[0] else ""
     if not (query or file):
         raise click.UsageError("Name a query, or give --from FILE.csv.")
-    given = NewRequest(query, pairs(arguments[1:] if query else arguments), at, connector)
+    given = NewRequest(query, options.pairs(arguments[1:] if query else arguments), at, connector)
     new = _read(file, given) if file else [given]
     items = [{**vars(item), "at": item.at and stamp(item.at)} for item in new]
     with connect(data, needs_running=wait) as client:
@@ -74,9 +68,8 @@ def request(
             if len(ids) == 1
             else f"Queued {len(ids)} requests, {ids[0]} to {ids[-1]}"
         )
-        registered = {
-            name for entry in client.call("GET", "/api/certificates") for name in entry["connectors"]
-        }
+        certificates = client.call("GET", "/api/certificates")
+        registered = {name for entry in certificates for name in entry["connectors"]}
         for name in sorted({item.connector for item in new} - registered):
             click.echo(
                 f"No certificate is registered for {name!r} yet; see `platform-stub register`.", err=True
@@ -98,54 +91,48 @@ def _read(file: Path, defaults: NewRequest) -> list[NewRequest]:
         raise StubError(f"{file}: {str(error).rstrip('.')}. Nothing was queued.") from None
 
 
-@click.command()
-@click.argument("request_id", metavar="ID", type=click.IntRange(1))
-@data_option
-def cancel(request_id: int, data: Path) -> None:
+@main.command()
+@_id_argument
+@with_client()
+def cancel(client: Client, request_id: int) -> None:
     """Ask the connector to cancel an open request."""
-    with connect(data) as client:
-        client.call("PATCH", f"/odata/ConnectorRequests({request_id})", {"Status": "Cancelling"})
+    client.call("PATCH", f"/odata/ConnectorRequests({request_id})", {"Status": "Cancelling"})
     click.echo(f"Request {request_id} is Cancelling")
 
 
-@click.command()
-@click.argument("request_id", metavar="ID", type=click.IntRange(1))
+@main.command()
+@_id_argument
 @click.option("--status", type=click.Choice(FINAL), default="Cancelled", show_default=True)
-@data_option
-def close(request_id: int, status: str, data: Path) -> None:
+@with_client()
+def close(client: Client, request_id: int, status: str) -> None:
     """End a request, with no word to its connector."""
-    with connect(data) as client:
-        client.call("POST", f"/api/requests/{request_id}/close", {"status": status})
+    client.call("POST", f"/api/requests/{request_id}/close", {"status": status})
     click.echo(f"Request {request_id} is {status}")
 
 
-@click.command()
-@click.argument("request_id", metavar="ID", type=click.IntRange(1))
-@data_option
-def delete(request_id: int, data: Path) -> None:
+@main.command()
+@_id_argument
+@with_client()
+def delete(client: Client, request_id: int) -> None:
     """Remove a request, with no word to its connector."""
-    with connect(data) as client:
-        client.call("DELETE", f"/api/requests/{request_id}")
+    client.call("DELETE", f"/api/requests/{request_id}")
     click.echo(f"Deleted request {request_id}")
 
 
-def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | None) -> float | None:
+def _seconds(text: str) -> float:
     try:
-        return None if text is None else float(text)
+        return float(text)
     except ValueError:
-        try:
-            return parse_span(str(text)).total_seconds()
-        except Invalid as error:
-            raise click.BadParameter(error.problem) from None
+        return parse_span(text).total_seconds()
 
 
-@click.command()
-@click.option("--import-lag", callback=_seconds, metavar="TIME", help="Delay the import of statuses.")
+@main.command()
+@click.option("--import-lag", type=_seconds, metavar="TIME", help="Delay the import of statuses.")
 @click.option("--error", type=int, metavar="STATUS", help="Answer with this HTTP status; 0 stops it.")
-@click.option("--retry-after", callback=_seconds, metavar="TIME", help="Add Retry-After to those errors.")
+@click.option("--retry-after", type=_seconds, metavar="TIME", help="Add Retry-After to those errors.")
 @click.option("--login-page/--no-login-page", default=None, help="Answer 200 with an HTML page.")
 @click.option("--drop-reply/--no-drop-reply", default=None, help="Store the file, then hang up.")
-@click.option("--slow", callback=_seconds, metavar="TIME", help="Wait before answering; 0 stops it.")
+@click.option("--slow", type=_seconds, metavar="TIME", help="Wait before answering; 0 stops it.")
 @click.option("--max-upload", type=int, metavar="BYTES", help="Answer 413 to larger files; 0 stops it.")
 @click.option("--refuse-name", metavar="TEXT", help="Answer 400 to files so named; '' stops it.")
 @click.option("--on", metavar="WHAT", help="What those above hit: all, polls, sweeps, files or a handler.")
@@ -159,20 +146,23 @@ def _seconds(_context: click.Context, _parameter: click.Parameter, text: str | N
 @click.option("--field", "fields", multiple=True, metavar="FIELD=NAME", help="Rename a field of the object.")
 @click.option("--object-name", metavar="NAME", help="Rename the request object.")
 @click.option("--clear", is_flag=True, help="Switch everything off first.")
-@data_option
-def fault(data: Path, clear: bool, fields: tuple[str, ...], **options: Any) -> None:
+@options.data_option
+def fault(data: Path, clear: bool, fields: tuple[str, ...], **given: Any) -> None:
     """Switch faults on and off, and print those that are on. Calls add up."""
-    switches = {name: value for name, value in options.items() if value is not None}
+    switches = {name: value for name, value in given.items() if value is not None}
     if fields:
-        switches["fields"] = pairs(fields)
+        switches["fields"] = options.pairs(fields)
     with connect(data, needs_running=True) as client:
         if clear:
             client.call("DELETE", "/api/faults")
         # Sent as text, so that the stub is the one to refuse nan.
         state = client.send("PATCH", "/api/faults", data=json.dumps(switches)).json()
+    print_warnings(state)
     if not state:
         click.echo("No faults are on.")
     for rule in state.pop("rules", ()):
         click.echo(f"{rule['kind']} = {json.dumps(rule['value'])} on {rule['on']}, rate {rule['rate']:g}")
+        if rule["kind"] == "error" and rule["retry_after"] is not None:
+            click.echo(f"  with Retry-After of {rule['retry_after']:g} s")
     for name, value in state.items():
         click.echo(f"{name} = {json.dumps(value)}")

@@ -1,4 +1,4 @@
-"""`serve`, and the commands that let people in."""
+"""`serve`, `demo`, and the commands that let people in."""
 
 import asyncio
 import contextlib
@@ -11,14 +11,15 @@ from urllib.parse import quote
 
 import click
 
-from platform_stub.cli.client import connect
-from platform_stub.cli.options import as_option, data_option
-from platform_stub.times import parse_span
+from platform_stub.cli.client import Client
+from platform_stub.cli.options import as_option, data_option, main, with_client
+from platform_stub.errors import StubError
+from platform_stub.times import parse_span, system_clock
 
 _PORT = click.IntRange(0, 65535)
 
 
-@click.command()
+@main.command()
 @data_option
 @click.option("--port", type=_PORT, default=8080, show_default=True, help="For people; 0 takes any free one.")
 @click.option("--connector-port", type=_PORT, default=8443, show_default=True, help="For connectors.")
@@ -57,32 +58,62 @@ def serve(data: Path, check_timeout: str, smtp: str | None, mail_from: str, **se
             await serving
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    mail = (
-        SmtpServer.parse(smtp, os.environ.get("PLATFORM_STUB_SMTP_PASSWORD", ""), mail_from) if smtp else None
-    )
+    password = os.environ.get("PLATFORM_STUB_SMTP_PASSWORD", "")
+    mail = SmtpServer.parse(smtp, password, mail_from) if smtp else None
     patience = parse_span(check_timeout, "--check-timeout")
     with contextlib.closing(Platform(data, smtp=mail, check_timeout=patience)) as platform:
         asyncio.run(run())
 
 
-@click.command()
-@data_option
+@main.command()
 @as_option
-def login(data: Path, user: str) -> None:
+@with_client(needs_running=True)
+def login(client: Client, user: str) -> None:
     """Print a link that logs in to the console, good for 12 hours."""
-    with connect(data, needs_running=True) as client:
-        click.echo(
-            client.console_url + client.call("POST", f"/api/users/{quote(user, safe='')}/login-link")["path"]
-        )
+    link = client.call("POST", f"/api/users/{quote(user, safe='')}/login-link")
+    click.echo(client.console_url + link["path"])
 
 
-@click.command()
-@data_option
+@main.command()
 @as_option
 @click.option("--label", default="command line", help="What the token is for.")
-def token(data: Path, user: str, label: str) -> None:
+@with_client()
+def token(client: Client, user: str, label: str) -> None:
     """Print a new token for the JSON API."""
-    with connect(data) as client:
-        click.echo(
-            client.call("POST", f"/api/users/{quote(user, safe='')}/tokens", {"label": label})["token"]
-        )
+    click.echo(client.call("POST", f"/api/users/{quote(user, safe='')}/tokens", {"label": label})["token"])
+
+
+@main.command()
+@click.option("--exit", "then_exit", is_flag=True, help="Stop at the end; exit 0 if everything worked.")
+@click.option("--port", type=_PORT, default=0, help="For the console; by default any free one.")
+@data_option
+def demo(then_exit: bool, port: int, data: Path) -> None:
+    """Start the stub and a real agent on a sample database, and show requests travel."""
+    from platform_stub.demo.site import running_agent, write_site
+    from platform_stub.demo.tour import Tour
+    from platform_stub.testing import Stub
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the agent is stopped too
+    now = system_clock().replace(microsecond=0)
+    with contextlib.closing(Stub(data, hold=True, port=port)) as stub:
+        stub.start()
+        site = stub.data / "demo-agent"
+        write_site(site, stub, now.date())
+        tour = Tour(stub, now)
+        with running_agent(site) as agent:
+            click.echo(f"The stub listens at {stub.service_url}, with mutual TLS.")
+            click.echo(f"The agent is process {agent.pid}; its config and log are in {site}.")
+            try:
+                tour.requests()
+                tour.snapshot()
+            except (StubError, TimeoutError) as error:
+                raise StubError(f"{error}\n{_log_tail(site)}") from None
+            if not then_exit:
+                with contextlib.suppress(KeyboardInterrupt):
+                    tour.invitation(site)
+                    raise StubError(f"The agent stopped with exit code {agent.wait()}.\n{_log_tail(site)}")
+
+
+def _log_tail(site: Path) -> str:
+    lines = (site / "agent.log").read_text(errors="replace").splitlines()
+    return "\n".join(["The agent's log ends:", *lines[-10:]])

@@ -8,21 +8,27 @@ from urllib.parse import quote, urlencode
 
 import click
 
-from platform_stub.cli.client import connect
-from platform_stub.cli.options import data_option, json_option, moment, print_table, printable
+from platform_stub.cli.client import Client, connect
+from platform_stub.cli.options import (
+    data_option,
+    json_option,
+    main,
+    moment,
+    print_table,
+    printable,
+    with_client,
+)
 from platform_stub.times import stamp
 
 
-@click.group()
+@main.group()
 def task() -> None:
     """Run and pause tasks, and see their runs."""
 
 
 @task.command()
 @click.argument("name")
-@click.option(
-    "--due", callback=moment, metavar="TIME", help="The Due Date that formulas see; by default now."
-)
+@click.option("--due", type=moment, metavar="TIME", help="The Due Date that formulas see; by default now.")
 @click.option("--wait", is_flag=True, help="Print how it ends; exit 0 on SUCCESS.")
 @data_option
 def run(name: str, due: datetime | None, wait: bool, data: Path) -> None:
@@ -42,57 +48,44 @@ def run(name: str, due: datetime | None, wait: bool, data: Path) -> None:
     "--limit", type=click.IntRange(1, 99_999), default=100, show_default=True, help="The newest so many."
 )
 @json_option
-@data_option
-def runs(name: str | None, limit: int, as_json: bool, data: Path) -> None:
+@with_client()
+def runs(client: Client, name: str | None, limit: int, as_json: bool) -> None:
     """List runs with their states, oldest first."""
-    query = urlencode({"limit": limit} | ({"task": name} if name else {}))
-    with connect(data) as client:
-        found = client.call("GET", f"/api/runs?{query}")[::-1]
+    query = urlencode({"limit": limit, "task": name or ""})
+    found = client.call("GET", f"/api/runs?{query}")[::-1]
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return
-    print_table(
-        ("RUN", "TASK", "DUE", "STARTED", "STATE", "MESSAGE"),
-        (
-            (
-                item["id"],
-                item["task"],
-                _short(item["due_at"]),
-                _short(item["started_at"]),
-                item["state"],
-                _outcome(item),
-            )
-            for item in found
-        ),
-    )
+    rows = []
+    for item in found:
+        times = [_short(item["due_at"]), _short(item["started_at"])]
+        rows.append([item["id"], item["task"], *times, item["state"], _outcome(item)])
+    print_table(("RUN", "TASK", "DUE", "STARTED", "STATE", "MESSAGE"), rows)
 
 
 @task.command()
 @click.argument("name")
-@data_option
-def pause(name: str, data: Path) -> None:
+@with_client()
+def pause(client: Client, name: str) -> None:
     """Stop a task's schedule. It can still be run by hand."""
-    with connect(data) as client:
-        click.echo(f"{client.call('POST', f'{_path(name)}/pause')['name']} is paused")
+    click.echo(f"{client.call('POST', f'{_path(name)}/pause')['name']} is paused")
 
 
 @task.command()
 @click.argument("name")
-@data_option
-def resume(name: str, data: Path) -> None:
+@with_client()
+def resume(client: Client, name: str) -> None:
     """Start a task's schedule again, from now."""
-    with connect(data) as client:
-        resumed = client.call("POST", f"{_path(name)}/resume")
+    resumed = client.call("POST", f"{_path(name)}/resume")
     click.echo(f"{resumed['name']} is resumed; next due {_short(resumed['next_due'])}")
 
 
 @task.command()
 @click.argument("run_id", metavar="RUN", type=click.IntRange(1))
-@data_option
-def cancel(run_id: int, data: Path) -> None:
+@with_client()
+def cancel(client: Client, run_id: int) -> None:
     """Cancel a run and its open requests."""
-    with connect(data) as client:
-        _print_run(client.call("POST", f"/api/runs/{run_id}/cancel"))
+    _print_run(client.call("POST", f"/api/runs/{run_id}/cancel"))
 
 
 def _path(name: str) -> str:

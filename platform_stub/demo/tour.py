@@ -7,14 +7,13 @@ from pathlib import Path
 
 import click
 
-from platform_stub.api_endpoints import tables
-from platform_stub.api_endpoints.datasets import Slot
-from platform_stub.auth.users import ADMIN
-from platform_stub.demo.site import CONTRACTS, PORTFOLIOS
-from platform_stub.endpoints.model import AVAILABLE, OFFLINE, ONLINE
+from platform_stub.access import tables
+from platform_stub.access.datasets import Slot
+from platform_stub.endpoints.model import AVAILABLE
 from platform_stub.errors import StubError
 from platform_stub.requests.queue import Request
 from platform_stub.testing import Stub
+from platform_stub.users.accounts import ADMIN
 
 ENDPOINT = "/sites/north/plant"
 _COLOURS = {"Success": "green", "Accepted": "cyan", "Rejected": "red"}
@@ -54,10 +53,11 @@ class Tour:
 
     def snapshot(self) -> None:
         stub, platform = self._stub, self._stub.platform
+        if platform.endpoints.all():
+            _heading("This folder has endpoints already, so its tasks, access and data stay as they are")
+            return
         _heading("A monitored endpoint is checked through the connector")
         stub.apply((Path(__file__).parent / "scenario.toml").read_text("utf-8"))
-        for status in (OFFLINE, ONLINE):  # so that an earlier demo's check doesn't count
-            platform.endpoints.set_status(ENDPOINT, status)
         endpoint = stub.wait_for_endpoint(ENDPOINT, AVAILABLE)
         click.echo(f"  {endpoint.path}  {endpoint.status}, {click.style(endpoint.actual_status, fg='green')}")
 
@@ -69,7 +69,7 @@ class Tour:
             )
         click.echo(f"  {run.task}  {run.state}: {run.message}\n")
         snapshot = platform.datasets.find(Slot.snapshot(platform.api_endpoints.get("positions")))
-        if run.state != "SUCCESS" or not snapshot or snapshot.row_count != len(PORTFOLIOS) * len(CONTRACTS):
+        if run.state != "SUCCESS" or not snapshot or not snapshot.row_count:
             raise StubError("The snapshot was not filled.")
         _preview(snapshot.path)
 
@@ -77,8 +77,9 @@ class Tour:
         platform, url = self._stub.platform, self._stub.address.console_url
         data, yesterday = shlex.quote(str(self._stub.data)), platform.clock().date() - timedelta(days=1)
         _heading("Both keep running until you press Ctrl-C. This link logs in to the console")
+        password = platform.users.first_admin_password()  # first, since setting it ends earlier links
         click.echo(f"  {url}/login?token={platform.tokens.issue(platform.users.get(ADMIN), 'link')}")
-        if password := platform.users.first_admin_password():
+        if password:
             click.echo(f"  Or log in as {ADMIN} with the password {password} (shown this once)")
         _heading("Things to try in another terminal")
         click.echo(f"  export PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH")

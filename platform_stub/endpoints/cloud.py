@@ -29,7 +29,7 @@ class Cloud:
     async def test(self, endpoint: Endpoint) -> None:
         await self._run(endpoint, lambda driver: driver.test(), LOOK_SECONDS)
 
-    async def picklist(self, endpoint: Endpoint) -> list[str]:
+    async def picklist(self, endpoint: Endpoint) -> dict[str, str]:
         return await self._run(endpoint, lambda driver: driver.picklist(), LOOK_SECONDS)
 
     async def read(self, target: Target, parameters: str, output: Path) -> int:
@@ -41,8 +41,8 @@ class Cloud:
                 RUN_SECONDS,
             )
 
-    async def write(self, target: Target, batch: Sequence[str], claim_commit: Callable[[], None]) -> None:
-        """`claim_commit` is called just before the commit, and may raise to roll back instead."""
+    async def write(self, target: Target, batch: Sequence[str], claim_commit: Callable[[], None]) -> int:
+        """Returns how many rows changed. `claim_commit` may raise to have the batch rolled back."""
         abandoned = threading.Event()
 
         def before_commit() -> None:
@@ -50,12 +50,13 @@ class Cloud:
                 raise SourceFailed("The import was given up.")
             claim_commit()
 
-        def work(driver: Driver) -> None:
+        def work(driver: Driver) -> int:
             assert isinstance(driver, DatabaseDriver)
-            driver.write(target.action, [target.action.typed(values) for values in batch], before_commit)
+            rows = [target.action.typed(values) for values in batch]
+            return driver.write(target.action, rows, before_commit)
 
         try:
-            await self._run(target.endpoint, work, RUN_SECONDS)
+            return await self._run(target.endpoint, work, RUN_SECONDS)
         finally:
             abandoned.set()
 
@@ -67,7 +68,7 @@ class Cloud:
         except TimeoutError:
             raise SourceFailed(f"{endpoint.path} did not finish within {format_duration(seconds)}.") from None
         except (ConnectorError, StubError, OSError) as error:
-            raise SourceFailed(one_line(redact(str(error)))) from None
+            raise SourceFailed(one_line(redact(str(error))), getattr(error, "iteration", 0)) from None
 
 
 async def _in_thread(driver: Driver, work: Callable[[Driver], T]) -> T:

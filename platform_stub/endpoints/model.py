@@ -8,8 +8,8 @@ from datetime import datetime
 from platform_stub.documents import Document, without_blanks
 from platform_stub.endpoints.action import Action
 from platform_stub.endpoints.types import TYPES
-from platform_stub.times import parse_span
 
+KEYS = ("folder", "name", "description", "type", "workstation", "monitored_frequency", "status", "connection")
 CLOUD = "CLOUD"
 ONLINE, OFFLINE = "Online", "Offline"
 AVAILABLE, ERROR, UNKNOWN, SET_OFFLINE = "Available", "Error", "Unknown", "Set Offline"
@@ -26,7 +26,7 @@ class Endpoint:
     sealed_secrets: str = field(repr=False)
     monitored_frequency: str
     status: str
-    revision: int = 1
+    revision: int
     checked_at: datetime | None = None
     check_error: str = ""
     check_request_id: int | None = None
@@ -49,9 +49,9 @@ class Endpoint:
         return TYPES[self.type].runs if self.on_cloud else "query"
 
     @property
-    def next_check(self) -> datetime | None:
-        """For a monitored endpoint. None means at once."""
-        return self.checked_at + parse_span(self.monitored_frequency) if self.checked_at else None
+    def place(self) -> list[object]:
+        """What decides where its data comes from."""
+        return [self.type, self.workstation, self.connection]
 
     @property
     def actual_status(self) -> str:
@@ -64,8 +64,7 @@ class Endpoint:
         return ERROR if self.check_error else AVAILABLE
 
     def document(self) -> Document:
-        keys = ("folder", "name", "description", "type", "workstation", "monitored_frequency", "status")
-        return without_blanks({key: getattr(self, key) for key in (*keys, "connection")})
+        return without_blanks({key: getattr(self, key) for key in KEYS})
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,5 @@ class Target:
     @property
     def fingerprint(self) -> str:
         """Changes with anything that could change the data."""
-        endpoint = self.endpoint
-        where = [endpoint.type, endpoint.workstation, endpoint.connection, endpoint.sealed_secrets]
+        where = [*self.endpoint.place, self.endpoint.sealed_secrets]
         return hashlib.sha256(json.dumps([where, vars(self.action), self.kind]).encode()).hexdigest()[:32]

@@ -1,8 +1,8 @@
 """Connection tests and picklists, on demand and at each endpoint's monitored frequency."""
 
-import logging
 from collections.abc import Awaitable, Hashable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
@@ -10,75 +10,66 @@ from platform_stub.endpoints.cloud import Cloud
 from platform_stub.endpoints.model import ONLINE, Endpoint
 from platform_stub.endpoints.remote import Choice, Connectors
 from platform_stub.endpoints.store import Endpoints
-from platform_stub.errors import NotFound, StubError
-from platform_stub.loops import Job
-from platform_stub.signals import Signal
+from platform_stub.errors import NotFound, cause_of
+from platform_stub.signals import Job, Signal
 from platform_stub.storage.database import Database
-from platform_stub.times import Clock, stamp
-
-log = logging.getLogger(__name__)
+from platform_stub.times import Clock, parse_span
 
 
+@dataclass
 class Monitor:
-    def __init__(
-        self,
-        database: Database,
-        endpoints: Endpoints,
-        cloud: Cloud,
-        connectors: Connectors,
-        clock: Clock,
-        changed: Signal,
-    ) -> None:
-        self._database = database
-        self._endpoints = endpoints
-        self._cloud = cloud
-        self._connectors = connectors
-        self._clock = clock
-        self._changed = changed
+    database: Database
+    endpoints: Endpoints
+    cloud: Cloud
+    connectors: Connectors
+    clock: Clock
+    changed: Signal
 
     async def test(self, endpoint: Endpoint, asker: str) -> str:
         """Why the connection failed, or nothing. It counts as a check, unless the endpoint is Offline."""
         if endpoint.on_cloud:
-            return await self._record(endpoint, self._cloud.test(endpoint))
-        request_id = self._connectors.ask_for_test(endpoint, asker)
-        return await self._record(endpoint, self._connectors.success(request_id, self._connectors.patience))
+            return await self._record(endpoint, self.cloud.test(endpoint))
+        request_id = self.connectors.ask_for_test(endpoint, asker)
+        return await self._record(endpoint, self.connectors.success(request_id, self.connectors.patience))
 
     async def picklist(self, endpoint: Endpoint, asker: str) -> list[Choice]:
         if endpoint.on_cloud:
-            return [Choice(name) for name in await self._cloud.picklist(endpoint)]
-        return _of_source(await self._connectors.fetch_catalog(endpoint.workstation, asker), endpoint)
+            return [Choice(name, what) for name, what in (await self.cloud.picklist(endpoint)).items()]
+        await self.connectors.fetch_catalog(endpoint.workstation, asker)
+        return self.known_queries(endpoint)
 
     def known_queries(self, endpoint: Endpoint) -> list[Choice]:
         """From the connector's last catalog, without asking it again."""
-        return _of_source(self._connectors.known_catalog(endpoint.workstation) or [], endpoint)
+        catalog = self.connectors.known_catalog(endpoint.workstation) or []
+        return [choice for choice in catalog if choice.belongs_to(endpoint)]
 
     def jobs(self) -> dict[Hashable, Job]:
         """A watcher for each monitored endpoint. A change makes a new revision, and so a new watcher."""
         return {
             (endpoint.id, endpoint.revision): partial(self._watch, endpoint.id, endpoint.revision)
-            for endpoint in self._endpoints.all()
+            for endpoint in self.endpoints.all()
             if endpoint.status == ONLINE and endpoint.monitored_frequency
         }
 
     async def _watch(self, endpoint_id: int, revision: int) -> None:
         with suppress(NotFound):  # deleted meanwhile
             # Read again after each sleep: a change can come just before this watcher is cancelled.
-            while (endpoint := self._endpoints.by_id(endpoint_id)).revision == revision:
-                due = endpoint.next_check
-                if due and due > self._clock() and not endpoint.check_request_id:
+            while (endpoint := self.endpoints.by_id(endpoint_id)).revision == revision:
+                due = endpoint.checked_at and endpoint.checked_at + parse_span(endpoint.monitored_frequency)
+                if due and due > self.clock() and not endpoint.check_request_id:
                     await self._sleep_until(due)
                 elif endpoint.on_cloud:
-                    await self._record(endpoint, self._cloud.test(endpoint))
+                    await self._record(endpoint, self.cloud.test(endpoint))
                 else:
                     await self._check_through_connector(endpoint)
 
     async def _sleep_until(self, due: datetime) -> None:
-        await self._changed.until(lambda: self._clock() >= due, due - self._clock(), self._clock)
+        await self.changed.until(lambda: self.clock() >= due, due - self.clock(), self.clock)
 
     async def _check_through_connector(self, endpoint: Endpoint) -> None:
         """Keeps one request open, however long the connector is away. Its answer ends the Error at once."""
-        connectors = self._connectors
-        with self._database.transaction():
+        connectors = self.connectors
+        with self.database.transaction():
             request_id = endpoint.check_request_id or connectors.ask_for_test(endpoint, "monitor")
             self._update(endpoint, "check_request_id = ?", request_id)
 
@@ -94,25 +85,16 @@ class Monitor:
         cause = ""
         try:
             await test
-        except StubError as error:
-            cause = str(error)
         except Exception as error:
-            log.exception("The check of %s broke", endpoint.path)
-            cause = f"The check broke with {type(error).__name__}; see the stub's log."
+            cause = cause_of(error, f"The check of {endpoint.path}")
         self._save(endpoint, cause)
         return cause
 
     def _save(self, endpoint: Endpoint, cause: str) -> None:
         if endpoint.status == ONLINE:
-            self._update(endpoint, "checked_at = ?, check_error = ?", stamp(self._clock()), cause)
-            self._changed.fire()
+            self._update(endpoint, "checked_at = ?, check_error = ?", self.clock(), cause)
+            self.changed.fire()
 
     def _update(self, endpoint: Endpoint, assignments: str, *values: object) -> None:
         sql = f"UPDATE endpoints SET {assignments} WHERE id = ? AND revision = ?"
-        self._database.change(sql, *values, endpoint.id, endpoint.revision)
-
-
-def _of_source(choices: list[Choice], endpoint: Endpoint) -> list[Choice]:
-    return [
-        choice for choice in choices if choice.source.lower() == endpoint.connection.get("source", "").lower()
-    ]
+        self.database.change(sql, *values, endpoint.id, endpoint.revision)

@@ -13,7 +13,7 @@ from pathlib import Path
 from platform_stub.errors import Conflict, Invalid, NotFound
 from platform_stub.requests import parts
 from platform_stub.requests.queue import Request
-from platform_stub.storage.database import Database
+from platform_stub.storage.database import Database, record
 from platform_stub.storage.folder import DataFolder
 from platform_stub.times import Clock
 
@@ -58,15 +58,15 @@ def check_name(name: str) -> str:
     return name
 
 
+@dataclass
 class FileStore:
-    def __init__(self, database: Database, folder: DataFolder, clock: Clock) -> None:
-        self._database = database
-        self._folder = folder
-        self._clock = clock
+    database: Database
+    folder: DataFolder
+    clock: Clock
 
     @contextmanager
     def receiving(self) -> Iterator[Upload]:
-        upload = Upload(self._folder.scratch / secrets.token_hex(16))
+        upload = Upload(self.folder.scratch / secrets.token_hex(16))
         try:
             with upload.file:
                 yield upload
@@ -75,8 +75,8 @@ class FileStore:
 
     def store(self, upload: Upload, handler: str, name: str, senders: Sequence[str]) -> StoredFile:
         digest = upload.sha256.digest()
-        with self._database.transaction():
-            row = self._database.row(
+        with self.database.transaction():
+            row = self.database.row(
                 "INSERT INTO files (name, handler, size, sha256, senders, received_at)"
                 " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name, handler)"
                 " DO UPDATE SET times_sent = times_sent + 1 WHERE sha256 = excluded.sha256 RETURNING *",
@@ -85,7 +85,7 @@ class FileStore:
                 upload.size,
                 digest,
                 json.dumps(senders),
-                self._clock().timestamp(),
+                self.clock().timestamp(),
             )
             if row is None:
                 raise Conflict(f"{handler}/{name} is already stored, with other content.")
@@ -96,20 +96,23 @@ class FileStore:
             return stored
 
     def all(self, handler: str | None = None) -> list[StoredFile]:
-        rows = self._database.rows(
+        rows = self.database.rows(
             "SELECT * FROM files WHERE handler = coalesce(?, handler) ORDER BY id", handler
         )
         return [self._stored(row) for row in rows]
 
+    def handlers(self) -> list[str]:
+        return [folder.name for folder in self.folder.files.iterdir()]
+
     def has(self, handler: str, name: str) -> bool:
-        return bool(self._database.value("SELECT 1 FROM files WHERE name = ? AND handler = ?", name, handler))
+        return bool(self.database.value("SELECT 1 FROM files WHERE name = ? AND handler = ?", name, handler))
 
     def result_names(self, request: Request) -> list[str]:
         """The files that the request's status names, with each pattern replaced by its parts."""
         names = []
         for name in request.result_files:
             if parts.is_pattern(name):
-                rows = self._database.rows("SELECT DISTINCT name FROM files WHERE name GLOB ?", name)
+                rows = self.database.rows("SELECT DISTINCT name FROM files WHERE name GLOB ?", name)
                 # While a part is missing the pattern stays, and reading it fails.
                 names += parts.in_order([row["name"] for row in rows]) or [name]
             else:
@@ -118,7 +121,7 @@ class FileStore:
 
     def result(self, request: Request, name: str) -> StoredFile:
         """`name` is one of `result_names`. The request's own connector must have sent that file."""
-        for row in self._database.rows("SELECT * FROM files WHERE name = ?", name):
+        for row in self.database.rows("SELECT * FROM files WHERE name = ?", name):
             if request.connector in json.loads(row["senders"]):
                 stored = self._stored(row)
                 if not stored.is_whole:
@@ -127,7 +130,4 @@ class FileStore:
         raise NotFound(f"{request.connector} has sent no file {name} for request {request.id}.")
 
     def _stored(self, row: sqlite3.Row) -> StoredFile:
-        path = self._folder.files.joinpath(row["handler"], row["name"])
-        return StoredFile(
-            row["id"], row["handler"], row["name"], path, row["size"], row["received_at"], row["times_sent"]
-        )
+        return record(StoredFile, row, path=self.folder.files / row["handler"] / row["name"])

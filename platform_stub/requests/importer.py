@@ -10,10 +10,10 @@ from datetime import datetime
 from pathlib import Path
 
 from platform_stub.errors import Invalid, NotFound
-from platform_stub.faults import Faults
+from platform_stub.faults.switches import Faults
 from platform_stub.requests.files import StoredFile
 from platform_stub.requests.queue import FINAL, Request, RequestQueue
-from platform_stub.storage.database import Database
+from platform_stub.storage.database import Database, record
 from platform_stub.times import Clock, epoch_milliseconds, parse_time
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,10 @@ MAX_STATUS_FILE = 256 * 1024
 _COLUMNS = ("RequestId", "ConnectorName", "ExecutionDateTime", "Status", "Message", "ResultFile", "RowCount")
 _BATCH = 2000
 _NUMBER = re.compile(r"[0-9]{1,18}")
-_ROWS = "SELECT status_rows.*, name, senders, received_at FROM status_rows JOIN files ON files.id = file_id"
+_ROWS = (
+    "SELECT status_rows.*, name AS file, senders, received_at"
+    " FROM status_rows JOIN files ON files.id = file_id"
+)
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,12 @@ class StatusRow:
     reason: str
 
 
+@dataclass
 class StatusImporter:
-    def __init__(self, database: Database, queue: RequestQueue, faults: Faults, clock: Clock) -> None:
-        self._database = database
-        self._queue = queue
-        self._faults = faults
-        self._clock = clock
+    database: Database
+    queue: RequestQueue
+    faults: Faults
+    clock: Clock
 
     def stage(self, file: StoredFile) -> None:
         """Lines a new file's rows up for import."""
@@ -54,47 +57,44 @@ class StatusImporter:
         except (UnicodeDecodeError, csv.Error) as error:
             log.warning("Status file %s is unreadable: %s", file.name, error)
             rows = [[""] * len(_COLUMNS) + ["bad", f"the file is not a UTF-8 status CSV: {error}"]]
-        self._database.change_many(
-            "INSERT INTO status_rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            ([file.id, *row] for row in rows),
-        )
+        for row in rows:
+            self.database.change(
+                "INSERT INTO status_rows VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", file.id, *row
+            )
 
     def refuse_unknown_requests(self, path: Path) -> None:
         """What a strict platform does with a status file before it stores it."""
         try:
             for request_id, *_ in _read(path):
-                self._queue.get(_number(request_id) or 0)
+                self.queue.get(_number(request_id) or 0)
         except (UnicodeDecodeError, csv.Error, NotFound) as error:
             raise Invalid(f"The status file is refused. {error}") from None
 
     def step(self) -> float | None:
         """Imports a batch of what is due. Returns the seconds until more is, or None if nothing waits."""
-        received_by = self._clock().timestamp() - self._faults.import_lag
+        received_by = self.clock().timestamp() - self.faults.settings.get("import_lag", 0)
         waiting = f"{_ROWS} WHERE outcome = 'waiting' ORDER BY status_rows.id LIMIT ?"
-        first = self._database.row(waiting, 1)
+        first = self.database.row(waiting, 1)
         if first is None or first["received_at"] > received_by:
             return first["received_at"] - received_by if first else None
-        with self._database.transaction():
-            for row in self._database.rows(waiting, _BATCH):
+        with self.database.transaction():
+            for row in self.database.rows(waiting, _BATCH):
                 if row["received_at"] > received_by:
                     break
-                self._database.change(
-                    "UPDATE status_rows SET outcome = ?, reason = ? WHERE id = ?",
-                    *self._apply(row),
-                    row["id"],
-                )
-        self._queue.changed.fire()
+                outcome, reason = self._apply(row)
+                self.database.update("status_rows", row["id"], outcome=outcome, reason=reason)
+        self.queue.changed.fire()
         return 0
 
     def rows(self, request_id: int | str | None = None) -> list[StatusRow]:
         if request_id is None:
-            found = self._database.rows(f"{_ROWS} ORDER BY status_rows.id")
+            found = self.database.rows(f"{_ROWS} ORDER BY status_rows.id")
         else:
-            found = self._database.rows(f"{_ROWS} WHERE request_id = ? ORDER BY 1", str(request_id))
+            found = self.database.rows(f"{_ROWS} WHERE request_id = ? ORDER BY 1", str(request_id))
         return [_status_row(row) for row in found]
 
     def bad_rows(self, limit: int = 20) -> list[StatusRow]:
-        found = self._database.rows(f"{_ROWS} WHERE outcome = 'bad' ORDER BY 1 DESC LIMIT ?", limit)
+        found = self.database.rows(f"{_ROWS} WHERE outcome = 'bad' ORDER BY 1 DESC LIMIT ?", limit)
         return [_status_row(row) for row in found]
 
     def _apply(self, row: sqlite3.Row) -> tuple[str, str]:
@@ -103,16 +103,10 @@ class StatusImporter:
             if reason := self._reason_to_ignore(row, request):
                 return "ignored", reason
         except (Invalid, NotFound) as error:
-            log.warning("Skipped a row of status file %s: %s", row["name"], error)
+            log.warning("Skipped a row of status file %s: %s", row["file"], error)
             return "bad", str(error)
-        self._database.change(
-            "UPDATE requests SET status = ?, message = ?, result_file = ?, row_count = ? WHERE id = ?",
-            row["status"],
-            row["message"],
-            row["result_file"],
-            _number(row["row_count"]),
-            request.id,
-        )
+        reported = {name: row[name] for name in ("status", "message", "result_file")}
+        self.database.update("requests", request.id, row_count=_number(row["row_count"]), **reported)
         return "applied", ""
 
     def _checked(self, row: sqlite3.Row) -> Request:
@@ -123,7 +117,7 @@ class StatusImporter:
             raise Invalid(f"{row['status'][:40]!r} is not Accepted, {', '.join(FINAL)}", "Status")
         if row["row_count"] and _number(row["row_count"]) is None:
             raise Invalid(f"{row['row_count'][:40]!r} is not a whole number", "RowCount")
-        request = self._queue.get(request_id)
+        request = self.queue.get(request_id)
         may_report = request.connector in json.loads(row["senders"])
         if not may_report or row["connector"] not in ("", request.connector):
             raise Invalid(f"request {request_id} belongs to another connector")
@@ -134,7 +128,7 @@ class StatusImporter:
             reported = parse_time(row["execution_time"], "ExecutionDateTime")
             if epoch_milliseconds(reported) != epoch_milliseconds(request.execution_time):
                 return "it is for another execution time"
-        elif any(was != request.execution_time for _, _, was in self._queue.changes(request.id)):
+        elif any(was != request.execution_time for _, _, was in self.queue.changes(request.id)):
             return "it has no execution time, and the request has had several"
         if request.is_final or (row["status"] == "Accepted" and request.status != "Queued"):
             return f"the request was already {request.status}"
@@ -160,15 +154,4 @@ def _status_row(row: sqlite3.Row) -> StatusRow:
         execution_time = parse_time(row["execution_time"])
     except Invalid:
         execution_time = None
-    return StatusRow(
-        request_id=row["request_id"],
-        execution_time=execution_time,
-        status=row["status"],
-        message=row["message"],
-        result_file=row["result_file"],
-        row_count=_number(row["row_count"]),
-        received_at=row["received_at"],
-        file=row["name"],
-        outcome=row["outcome"],
-        reason=row["reason"],
-    )
+    return record(StatusRow, row, execution_time=execution_time, row_count=_number(row["row_count"]))

@@ -1,6 +1,7 @@
 """Requests, and what people do to them: queue, edit, re-queue, cancel and delete."""
 
 import json
+import re
 import secrets
 import sqlite3
 from collections import Counter
@@ -10,8 +11,9 @@ from datetime import datetime
 
 from platform_stub.errors import Conflict, Invalid, NotFound
 from platform_stub.signals import Signal
-from platform_stub.storage.database import MAX_INTEGER, Database
-from platform_stub.times import MILLISECOND, Clock, epoch_milliseconds, in_utc, stamp
+from platform_stub.storage.database import MAX_INTEGER, Database, record
+from platform_stub.times import MILLISECOND, Clock, epoch_milliseconds, in_utc, whole_milliseconds
+from platform_stub.wording import as_pairs
 
 DEFAULT_CONNECTOR = "connector"
 UNANSWERED = ("Queued", "Cancelling")
@@ -84,15 +86,14 @@ class RequestQueue:
         connectors = {check_connector_name(name) for name in {request.connector for request in requests}}
         with self._database.transaction():
             ids = [
-                self._database.value(
-                    "INSERT INTO requests (connector, query, parameters, execution_time, created_by,"
-                    " created_at) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-                    request.connector,
-                    request.query,
-                    _spelled(request.parameters),
-                    stamp(request.at or _whole_milliseconds(now)),
-                    created_by,
-                    stamp(now),
+                self._database.insert(
+                    "requests",
+                    connector=request.connector,
+                    query=request.query,
+                    parameters=_spelled(request.parameters),
+                    execution_time=request.at or whole_milliseconds(now),
+                    created_by=created_by,
+                    created_at=now,
                 )
                 for request in requests
             ]
@@ -113,7 +114,7 @@ class RequestQueue:
             self._record(request, action)
             taken = {epoch_milliseconds(time) for _, _, time in self.changes(request_id)}
             time = in_utc(at or request.execution_time)
-            while epoch_milliseconds(time) in taken:  # the V2 dialect can't tell finer times apart
+            while epoch_milliseconds(time) in taken:  # statuses are matched to the millisecond
                 try:
                     time += MILLISECOND
                 except OverflowError:
@@ -128,13 +129,13 @@ class RequestQueue:
                 " message = '', result_file = '', row_count = NULL WHERE id = ?",
                 request.query if query is None else query,
                 request.parameters if parameters is None else _spelled(parameters),
-                stamp(time),
+                time,
                 request_id,
             )
         self._announce([request.connector])
 
     def requeue(self, request_id: int) -> None:
-        self.edit(request_id, at=_whole_milliseconds(self._clock()), action="Re-queued")
+        self.edit(request_id, at=whole_milliseconds(self._clock()), action="Re-queued")
 
     def cancel(self, request_id: int) -> None:
         with self._database.transaction():
@@ -144,7 +145,7 @@ class RequestQueue:
             if request.status == "Cancelling":
                 return
             self._record(request, "Cancelling")
-            self._database.change("UPDATE requests SET status = 'Cancelling' WHERE id = ?", request_id)
+            self._database.update("requests", request_id, status="Cancelling")
         self._announce([request.connector])
 
     def close(self, request_id: int, status: str) -> None:
@@ -153,11 +154,7 @@ class RequestQueue:
             raise Invalid(f"expected one of {', '.join(FINAL)}", "status")
         with self._database.transaction():
             self.get(request_id)
-            self._database.change(
-                "UPDATE requests SET status = ?, message = 'Closed on the platform.' WHERE id = ?",
-                status,
-                request_id,
-            )
+            self._database.update("requests", request_id, status=status, message="Closed on the platform.")
         self.changed.fire()
 
     def delete(self, request_id: int) -> None:
@@ -175,22 +172,28 @@ class RequestQueue:
             return _request(row)
         raise NotFound(f"There is no request {request_id}.")
 
-    def search(
-        self, status: str, connector: str, text: str, with_checks: bool, before: int | None, limit: int
-    ) -> list[Request]:
-        """Newest first. An empty filter lets everything through."""
-        rows = self._database.rows(
-            "SELECT * FROM requests WHERE id < ?1 AND ?2 IN ('', status) AND ?3 IN ('', connector)"
-            " AND (?4 = '' OR instr(lower(query || ' ' || parameters || ' ' || message), lower(?4)))"
-            " AND (?5 OR query NOT GLOB 'connector:*') ORDER BY id DESC LIMIT ?6",
-            before or MAX_INTEGER,
-            status,
-            connector,
-            text,
-            with_checks,
-            limit,
+    def search(self, status: str, connector: str, text: str, with_checks: bool) -> list[int]:
+        """The Ids that match, newest first. An empty filter lets everything through."""
+        # An agent reports Failed and Cancelled as Rejected by default, and starts the message with the word.
+        matching = (
+            "FROM requests WHERE (:checks OR query NOT GLOB 'connector:*') AND :connector IN ('', connector)"
+            " AND (:status IN ('', status) OR status = 'Rejected' AND instr(message, :status || ': ') = 1)"
+            " ORDER BY id DESC"
         )
-        return [_request(row) for row in rows]
+        text, wanted_id = text.casefold(), re.fullmatch(r"(?i)(?:id|#)? *([0-9]{1,18})", text)
+        values = {"status": status, "connector": connector, "checks": with_checks or bool(wanted_id)}
+        if not text:
+            return [row["id"] for row in self._database.fetch(f"SELECT id {matching}", values)]
+        found: list[int] = []
+        for row in self._database.fetch(f"SELECT id, query, parameters, message {matching}", values):
+            # Messages name files, whose random digits would pass for an Id.
+            message = "" if wanted_id else row["message"]
+            shown = f"{row['query']} {as_pairs(row['parameters'])} {row['parameters']} {message}"
+            if wanted_id and row["id"] == int(wanted_id[1]):
+                found.insert(0, row["id"])
+            elif text in shown.casefold():
+                found.append(row["id"])
+        return found
 
     def latest_catalog(self, connector: str) -> Request | None:
         row = self._database.row(
@@ -215,9 +218,9 @@ class RequestQueue:
         self._database.change(
             "INSERT INTO request_changes VALUES (?, ?, ?, ?)",
             request.id,
-            stamp(self._clock()),
+            self._clock(),
             action,
-            stamp(request.execution_time),
+            request.execution_time,
         )
 
     def _announce(self, connectors: Iterable[str]) -> None:
@@ -231,21 +234,5 @@ def _spelled(parameters: Parameters) -> str:
     return json.dumps(dict(parameters), ensure_ascii=False, default=str) if parameters else ""
 
 
-def _whole_milliseconds(time: datetime) -> datetime:
-    return time.replace(microsecond=time.microsecond // 1000 * 1000)
-
-
 def _request(row: sqlite3.Row) -> Request:
-    return Request(
-        id=row["id"],
-        connector=row["connector"],
-        query=row["query"],
-        parameters=row["parameters"],
-        execution_time=datetime.fromisoformat(row["execution_time"]),
-        status=row["status"],
-        message=row["message"],
-        result_files=row["result_file"].split(),
-        row_count=row["row_count"],
-        created_by=row["created_by"],
-        created_at=datetime.fromisoformat(row["created_at"]),
-    )
+    return record(Request, row, result_files=row["result_file"].split())

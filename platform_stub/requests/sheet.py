@@ -117,9 +117,8 @@ def _is_title(row: _Header, below: list[_Header]) -> bool:
     stands_apart = below[0].line > row.line + 1 or len(row.columns) > 1
     if row.is_names:
         return stands_apart and _filled(below[0].columns) > 1
-    return (
-        stands_apart or row.columns[0].startswith("#") or any(_filled(other.columns) > 1 for other in below)
-    )
+    is_comment = row.columns[0].startswith("#")
+    return stands_apart or is_comment or any(_filled(other.columns) > 1 for other in below)
 
 
 def _column(cell: str) -> str:

@@ -1,73 +1,36 @@
-"""The stub's SQLite file: one connection, shared between threads under a lock."""
+"""The stub's SQLite file, and the way between its rows and dataclasses."""
 
+import dataclasses
 import sqlite3
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib import resources
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from connector.model.errors import ConfigError
+from connector.support.sqlite import SqliteFile
 from platform_stub.errors import StubError
+from platform_stub.times import stamp
 
+T = TypeVar("T")
 MAX_INTEGER = 2**63 - 1
+MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 
 
-def shipped_migrations() -> list[str]:
-    """The scripts in order: the one at position N takes format version N to N + 1."""
-    scripts = resources.files(__package__).joinpath("migrations").iterdir()
-    return [script.read_text("utf-8") for script in sorted(scripts, key=lambda script: script.name)]
+class Database(SqliteFile):
+    """A transaction must never span an `await`. Times may be passed as they are."""
 
-
-class Database:
-    def __init__(self, path: Path, migrations: Sequence[str] | None = None) -> None:
-        self._lock = threading.RLock()
+    def __init__(self, path: Path) -> None:
         try:
-            self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            # NORMAL survives a killed process. A stub isn't worth a disk sync for every upload.
+            super().__init__(path, MIGRATIONS, synchronous="NORMAL")
+        except ConfigError as error:
+            raise StubError(str(error)) from None
         except sqlite3.Error as error:
-            raise StubError(f"Can't open {path}: {error}. Check the folder's permissions.") from None
+            raise StubError(f"Can't use {path}: {error}. Restore it, or choose another --data.") from None
         self._connection.row_factory = sqlite3.Row
-        try:
-            self._migrate(path, migrations or shipped_migrations())
-        except BaseException:
-            self._connection.close()
-            raise
-
-    def _migrate(self, path: Path, migrations: Sequence[str]) -> None:
-        try:
-            version = self.value("PRAGMA user_version")
-        except sqlite3.DatabaseError as error:
-            raise StubError(f"Can't read {path}: {error}. Restore it, or choose another --data.") from None
-        if version > len(migrations):
-            raise StubError(
-                f"{path} has format version {version}, and this release reads up to {len(migrations)}. "
-                "Upgrade connector-agent, or choose another --data."
-            )
-        # NORMAL survives a killed process. A stub isn't worth a disk sync for every upload.
-        self._connection.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
-        )
-        for number, script in enumerate(migrations[version:], start=version + 1):
-            self._connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing. Transactions nest, and must never span an `await`."""
-        with self._lock:
-            self._connection.execute("SAVEPOINT step")
-            try:
-                yield
-            except BaseException:
-                if self._connection.in_transaction:  # a full disk has rolled it back already
-                    self._connection.execute("ROLLBACK TO step")
-                raise
-            finally:
-                if self._connection.in_transaction:
-                    self._connection.execute("RELEASE step")
 
     def rows(self, sql: str, *values: object) -> list[sqlite3.Row]:
-        with self._lock:
-            return self._connection.execute(sql, values).fetchall()
+        return self.fetch(sql, _storable(values))
 
     def row(self, sql: str, *values: object) -> sqlite3.Row | None:
         return next(iter(self.rows(sql, *values)), None)
@@ -78,13 +41,38 @@ class Database:
 
     def change(self, sql: str, *values: object) -> int:
         """Returns how many rows changed."""
-        with self._lock:
-            return self._connection.execute(sql, values).rowcount
+        return self.execute(sql, _storable(values)).rowcount
 
-    def change_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
-        with self.transaction():
-            self._connection.executemany(sql, rows)
+    def insert(self, table: str, **columns: object) -> int:
+        """Returns the new row's Id."""
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        return int(self.value(f"{sql} RETURNING rowid", *columns.values()))
 
-    def close(self) -> None:
-        with self._lock:
-            self._connection.close()
+    def update(self, table: str, row_id: int, **columns: object) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        self.change(f"UPDATE {table} SET {assignments} WHERE id = ?", *columns.values(), row_id)
+
+    def save(self, table: str, row_id: int, **columns: object) -> int:
+        """Changes the row, or with an Id of 0 makes it. Returns its Id."""
+        if not row_id:
+            return self.insert(table, **columns)
+        self.update(table, row_id, **columns)
+        return row_id
+
+
+def record(kind: type[T], row: sqlite3.Row, **others: object) -> T:
+    """A dataclass whose fields come from the columns of the same names, or else from `others`."""
+    values = dict(others)
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        if field.name not in others:
+            value = row[field.name]
+            if field.type is bool:
+                value = bool(value)
+            elif value and field.type in (datetime, datetime | None):
+                value = datetime.fromisoformat(value)
+            values[field.name] = value
+    return kind(**values)
+
+
+def _storable(values: tuple[object, ...]) -> list[object]:
+    return [stamp(value) if isinstance(value, datetime) else value for value in values]

@@ -1,6 +1,7 @@
 """The data folder: where everything lives, and how a command finds the stub that runs on it."""
 
 import fcntl
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -32,6 +33,8 @@ class DataFolder:
         self.files = self.root / "files"
         self.datasets = self.root / "datasets"
         self.scratch = self.root / "scratch"
+        # Browsers share cookies between ports, and two stubs mustn't log each other out.
+        self.cookie_name = f"stub-{hashlib.sha256(bytes(self.root)).hexdigest()[:8]}"
 
     def create(self) -> None:
         try:

@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from connector.model.errors import one_line
 from platform_stub.errors import Invalid
 from platform_stub.signals import Signal
-from platform_stub.storage.database import Database
+from platform_stub.storage.database import Database, record
 from platform_stub.times import Clock, stamp
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,8 @@ class SmtpServer:
         username, sender = unquote(parts.username or ""), checked_addresses(sender, "mail-from")
         return cls(parts.hostname, port, parts.scheme == "smtps", username, password, sender)
 
-    def send(self, message: EmailMessage) -> None:
+    def send(self, message: EmailMessage) -> dict[str, tuple[int, bytes]]:
+        """Returns the recipients that were refused while others were taken."""
         tls = ssl.create_default_context()
         with (
             smtplib.SMTP_SSL(self.host, self.port, timeout=10, context=tls)
@@ -64,12 +65,13 @@ class SmtpServer:
                 if not self.implicit_tls:
                     connection.starttls(context=tls)  # a password never travels in clear
                 connection.login(self.username, self.password)
-            connection.send_message(message)
+            return connection.send_message(message)
 
 
 @dataclass(frozen=True)
 class Mail:
     id: int
+    message_id: str
     recipients: str
     subject: str
     body: str
@@ -78,64 +80,65 @@ class Mail:
     error: str
 
 
+@dataclass
 class Mailbox:
-    def __init__(self, database: Database, server: SmtpServer | None, clock: Clock, changed: Signal) -> None:
-        self._database = database
-        self.server = server
-        self._clock = clock
-        self._changed = changed
+    database: Database
+    server: SmtpServer | None
+    clock: Clock
+    changed: Signal
 
     def post(self, recipients: str, subject: str, body: str) -> None:
         """Call it in the transaction that fails the run, so that there is exactly one message."""
-        self._database.change(
-            "INSERT INTO mail (message_id, recipients, subject, body, created_at, state)"
-            " VALUES (?, ?, ?, ?, ?, ?)",
-            make_msgid(domain="platform-stub.invalid"),
-            recipients,
-            one_line(subject, 200),
-            body,
-            stamp(self._clock()),
-            "sending" if self.server else "mailbox",
+        self.database.insert(
+            "mail",
+            message_id=make_msgid(domain="platform-stub.invalid"),
+            recipients=recipients,
+            subject=one_line(subject, 200),
+            body=body,
+            created_at=self.clock(),
+            state="sending" if self.server else "mailbox",
         )
-        self._changed.fire()
+        self.changed.fire()
 
-    def recent(self, limit: int = 100) -> list[Mail]:
-        return [
-            Mail(
-                row["id"],
-                row["recipients"],
-                row["subject"],
-                row["body"],
-                datetime.fromisoformat(row["created_at"]),
-                row["state"],
-                row["error"],
-            )
-            for row in self._database.rows("SELECT * FROM mail ORDER BY id DESC LIMIT ?", limit)
-        ]
+    def count(self) -> int:
+        return int(self.database.value("SELECT count(*) FROM mail"))
+
+    def recent(self, limit: int = 100, offset: int = 0) -> list[Mail]:
+        rows = self.database.rows("SELECT * FROM mail ORDER BY id DESC LIMIT ? OFFSET ?", limit, offset)
+        return [record(Mail, row) for row in rows]
 
     async def step(self) -> float | None:
         """Sends one message. Returns the seconds until the next is due, or None if there is none."""
-        row = self._database.row("SELECT * FROM mail WHERE state = 'sending' ORDER BY retry_at, id LIMIT 1")
+        row = self.database.row("SELECT * FROM mail WHERE state = 'sending' ORDER BY retry_at, id LIMIT 1")
         if row is None or self.server is None:
             return None
-        if row["retry_at"] > stamp(self._clock()):
-            return (datetime.fromisoformat(row["retry_at"]) - self._clock()).total_seconds()
-        message = EmailMessage()
-        message["From"], message["To"] = self.server.sender, row["recipients"]
-        message["Subject"], message["Message-ID"] = row["subject"], row["message_id"]
-        message["Date"] = format_datetime(datetime.fromisoformat(row["created_at"]))
-        message.set_content(row["body"])
+        if row["retry_at"] > stamp(self.clock()):
+            return (datetime.fromisoformat(row["retry_at"]) - self.clock()).total_seconds()
+        mail, message = record(Mail, row), EmailMessage()
+        message["From"] = self.server.sender
+        message["To"] = mail.recipients
+        message["Subject"] = mail.subject
+        message["Message-ID"] = mail.message_id
+        message["Date"] = format_datetime(mail.created_at)
+        message.set_content(mail.body)
         try:
-            await asyncio.to_thread(self.server.send, message)
+            refused = await asyncio.to_thread(self.server.send, message)
+            reached = [name for name in mail.recipients.split(", ") if name not in refused]
+            self._record_try(mail, reached, f"Refused: {refused}")
         except (OSError, UnicodeError) as error:
             log.warning("Can't send mail through %s: %s", self.server.host, error)
-            self._database.change(
-                "UPDATE mail SET error = ?, retry_at = ? WHERE id = ?",
-                one_line(str(error)),
-                stamp(self._clock() + RETRY_AFTER),
-                row["id"],
-            )
-        else:
-            self._database.change("UPDATE mail SET state = 'sent', error = '' WHERE id = ?", row["id"])
-        self._changed.fire()
+            self._record_try(mail, [], str(error))
+        self.changed.fire()
         return 0
+
+    def _record_try(self, mail: Mail, reached: list[str], error: str) -> None:
+        """Recipients who weren't reached get an entry of their own, which is tried again."""
+        missed = [name for name in mail.recipients.split(", ") if name not in reached]
+        again = {**vars(mail), "recipients": ", ".join(missed), "error": one_line(error)}
+        row_id = again.pop("id")
+        with self.database.transaction():
+            if reached:
+                self.database.update("mail", mail.id, recipients=", ".join(reached), state="sent", error="")
+                row_id = 0
+            if missed:
+                self.database.save("mail", row_id, retry_at=self.clock() + RETRY_AFTER, **again)

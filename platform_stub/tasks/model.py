@@ -1,16 +1,69 @@
-"""A task, and the evaluation of its iterations."""
+"""A task: when it runs, and the values of its iterations."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from connector.formulas import Context, compute_value
-from platform_stub.api_endpoints.store import ApiEndpoint
-from platform_stub.auth.users import User
+from connector.model.errors import InputError
+from connector.model.schedules import Schedule
+from connector.model.times import in_utc, split_timestamp, with_decimals
+from platform_stub.access.store import ApiEndpoint
 from platform_stub.documents import Document, without_blanks
 from platform_stub.endpoints.model import Target
-from platform_stub.errors import about
-from platform_stub.tasks.schedule import TaskSchedule
+from platform_stub.errors import Invalid, about
+from platform_stub.users.accounts import User
+
+_FORMS = "cron like `0 2 * * *`, `every 15m`, `once 2026-03-04 09:30` or `after TASK`"
+
+
+def checked_due(time: datetime, key: str = "") -> datetime:
+    """At the ends of the calendar a time can't be shown in every zone."""
+    if not 1900 <= time.year <= 2999:
+        raise Invalid("expected a year from 1900 to 2999", key)
+    return time
+
+
+@dataclass(frozen=True)
+class TaskSchedule:
+    """Once, at an interval or by cron, after another task, or only by hand."""
+
+    repeating: Schedule | None = None
+    once: datetime | None = None
+    after: str = ""
+
+    @classmethod
+    def parse(cls, text: str, zone: ZoneInfo) -> "TaskSchedule":
+        word, _, rest = text.strip().replace("\t", " ").partition(" ")
+        rest = rest.strip()
+        with about("schedule"):
+            match word.lower():
+                case "":
+                    return cls()
+                case "after" if rest:
+                    return cls(after=rest)
+                case "once":
+                    return cls(once=checked_due(in_utc(with_decimals(*split_timestamp(rest)), zone)))
+                case first if first == "every" or len(text.split()) == 5:
+                    return cls(repeating=Schedule.parse(text, zone))
+            raise Invalid(f"expected {_FORMS}; leave it empty to run only by hand")
+
+    def following(self, time: datetime) -> datetime | None:
+        """The first Due Date after that time."""
+        if self.once and self.once > time:
+            return self.once
+        try:
+            return self.repeating.next_after(time) if self.repeating else None
+        except (InputError, OverflowError):
+            return None
+
+    def upcoming(self, now: datetime, count: int) -> list[datetime]:
+        times: list[datetime] = []
+        due = self.following(now)
+        while due and len(times) < count:
+            times.append(due)
+            due = self.following(due)
+        return times
 
 
 @dataclass(frozen=True)
@@ -25,6 +78,7 @@ class Task:
     error_email: str
     iterations: list[Document]
     paused: bool
+    saved_by_admin: bool
     next_due: datetime | None = None
 
     @property
@@ -38,13 +92,10 @@ class Task:
     def is_visible_to(self, user: User) -> bool:
         return user.admin or user.id == self.login.id
 
-    def context(self, due: datetime, start: datetime) -> Context:
-        endpoint = self.target.endpoint
-        return Context(self.zone, due, start, self.name, endpoint.name, self.id, endpoint.id)
-
     def evaluate(self, due: datetime, start: datetime) -> list[str]:
         """Each iteration's values, computed, typed and spelled. With no iterations it runs once."""
-        context, spelled = self.context(due, start), []
+        endpoint, spelled = self.target.endpoint, []
+        context = Context(self.zone, due, start, self.name, endpoint.name, self.id, endpoint.id)
         for number, row in enumerate(self.iterations or [{}], 1):
             values = {}
             for name, value in row.items():

@@ -1,19 +1,17 @@
 """The record of runs. Each change names the state it expects, so no run starts or ends twice."""
 
 import json
-import sqlite3
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from platform_stub.auth.users import User
 from platform_stub.documents import Document
 from platform_stub.errors import Conflict, NotFound
 from platform_stub.signals import Signal
-from platform_stub.storage.database import Database
+from platform_stub.storage.database import Database, record
 from platform_stub.tasks.model import Task
-from platform_stub.times import Clock, stamp
+from platform_stub.times import Clock
+from platform_stub.users.accounts import User
 
 Cause = Literal["schedule", "chain", "hand"]
 Ending = Literal["SUCCESS", "FAILED", "CANCELLED"]
@@ -30,6 +28,8 @@ class Iteration:
     number: int
     parameters: str
     request_id: int | None
+    request_status: str | None
+    error: str | None  # None until it has ended, and empty if it succeeded
 
 
 @dataclass(frozen=True)
@@ -57,46 +57,55 @@ class Run:
         return f"READY: {self.message}" if self.state == "READY" and self.message else self.state
 
 
+@dataclass
 class Runs:
-    def __init__(self, database: Database, clock: Clock, changed: Signal) -> None:
-        self._database = database
-        self._clock = clock
-        self.changed = changed
+    database: Database
+    clock: Clock
+    changed: Signal
 
     def get(self, run_id: int, user: User | None = None) -> Run:
         for run in self._where(f"{_VISIBLE} AND runs.id = ?3", *_viewer(user), run_id):
             return run
         raise NotFound(f"There is no run {run_id}.")
 
-    def recent(self, user: User | None = None, task: Task | None = None, limit: int = 100) -> list[Run]:
+    def recent(
+        self, user: User | None = None, task: Task | None = None, limit: int = 100, offset: int = 0
+    ) -> list[Run]:
         """Newest first."""
-        condition = f"{_VISIBLE} AND task_id = coalesce(?3, task_id) ORDER BY runs.id DESC LIMIT ?4"
-        return self._where(condition, *_viewer(user), task and task.id, limit)
+        condition = f"{_VISIBLE} AND task_id = coalesce(?3, task_id) ORDER BY runs.id DESC LIMIT ?4 OFFSET ?5"
+        return self._where(condition, *_viewer(user), task and task.id, limit, offset)
+
+    def count(self, user: User, task: Task) -> int:
+        sql = f"SELECT count(*) FROM ({_RUNS} WHERE {_VISIBLE} AND task_id = ?3)"
+        return int(self.database.value(sql, *_viewer(user), task.id))
 
     def unfinished(self) -> list[Run]:
         return self._where("finished_at IS NULL ORDER BY due_at, runs.id")
 
     def iterations(self, run: Run) -> list[Iteration]:
-        rows = self._database.rows(
-            "SELECT number, parameters, request_id FROM iterations WHERE run_id = ? ORDER BY number", run.id
+        rows = self.database.rows(
+            "SELECT iterations.*, status AS request_status FROM iterations"
+            " LEFT JOIN requests ON requests.id = request_id WHERE run_id = ? ORDER BY number",
+            run.id,
         )
-        return [Iteration(*row) for row in rows]
+        return [record(Iteration, row) for row in rows]
 
     def document(self, run: Run) -> Document:
         keys = ("id", "task", "cause", "due_at", "started_at", "finished_at", "message", "login", "is_final")
         iterations = [
-            {"parameters": json.loads(iteration.parameters), "request_id": iteration.request_id}
-            for iteration in self.iterations(run)
+            {"parameters": json.loads(item.parameters), "request_id": item.request_id}
+            | ({"error": item.error} if item.error else {})
+            for item in self.iterations(run)
         ]
         return {key: getattr(run, key) for key in keys} | {"state": run.shown_state, "iterations": iterations}
 
     def add(self, task: Task, due: datetime, cause: Cause) -> int:
         """Gives 0 if the schedule has had a run for that time already."""
-        run_id = self._database.value(
+        run_id = self.database.value(
             "INSERT OR IGNORE INTO runs (task_id, cause, due_at) VALUES (?, ?, ?) RETURNING id",
             task.id,
             cause,
-            stamp(due),
+            due,
         )
         self.changed.fire()
         return int(run_id or 0)
@@ -105,12 +114,18 @@ class Runs:
         if run.message != reason:
             self._change("message = ?", "state = 'READY'", run, reason)
 
-    def start(self, run: Run, task: Task, now: datetime, iterations: Sequence[Iteration]) -> None:
+    def start(self, run: Run, task: Task, now: datetime) -> None:
         assignments = "state = 'RUNNING', message = '', started_at = ?, login_id = ?, target = ?"
-        self._change(assignments, "state = 'READY'", run, stamp(now), task.login.id, task.target.fingerprint)
-        self._database.change_many(
-            "INSERT INTO iterations VALUES (?, ?, ?, ?, NULL)",
-            [(run.id, item.number, item.parameters, item.request_id) for item in iterations],
+        self._change(assignments, "state = 'READY'", run, now, task.login.id, task.target.fingerprint)
+
+    def add_iteration(self, run: Run, number: int, parameters: str, request_id: int | None) -> None:
+        self.database.change(
+            "INSERT INTO iterations VALUES (?, ?, ?, ?, NULL)", run.id, number, parameters, request_id
+        )
+
+    def end_iteration(self, run: Run, number: int, error: str = "") -> None:
+        self.database.change(
+            "UPDATE iterations SET error = ? WHERE run_id = ? AND number = ?", error, run.id, number
         )
 
     def claim_commit(self, run: Run) -> None:
@@ -118,27 +133,17 @@ class Runs:
 
     def finish(self, run: Run, state: Ending, message: str) -> None:
         assignments = "state = ?, message = ?, finished_at = ?"
-        self._change(assignments, "finished_at IS NULL", run, state, message, stamp(self._clock()))
+        self._change(assignments, "finished_at IS NULL", run, state, message, self.clock())
 
     def _change(self, assignments: str, expected: str, run: Run, *values: object) -> None:
-        if not self._database.change(
-            f"UPDATE runs SET {assignments} WHERE id = ? AND {expected}", *values, run.id
-        ):
+        sql = f"UPDATE runs SET {assignments} WHERE id = ? AND {expected}"
+        if not self.database.change(sql, *values, run.id):
             raise Conflict(f"Run {run.id} has already ended.")
         self.changed.fire()
 
     def _where(self, condition: str, *values: object) -> list[Run]:
-        return [_run(row) for row in self._database.rows(f"{_RUNS} WHERE {condition}", *values)]
+        return [record(Run, row) for row in self.database.rows(f"{_RUNS} WHERE {condition}", *values)]
 
 
 def _viewer(user: User | None) -> tuple[bool, int]:
     return (user.admin, user.id) if user else (True, 0)
-
-
-def _run(row: sqlite3.Row) -> Run:
-    values = dict(row)
-    del values["login_id"]
-    for key in ("due_at", "started_at", "finished_at"):
-        values[key] = values[key] and datetime.fromisoformat(values[key])
-    values["committing"] = bool(values["committing"])
-    return Run(**values)

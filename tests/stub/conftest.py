@@ -1,6 +1,7 @@
 import pytest
 
 from platform_stub.testing import ManualClock, Stub
+from tests.stub.visitor import Visitor
 from tests.stub.wire import Wire
 from tests.stub.world import START, World
 
@@ -30,3 +31,9 @@ def world(tmp_path, clock):
     world = World(tmp_path, clock)
     yield world
     world.close()
+
+
+@pytest.fixture
+def admin(world):
+    with Visitor(world, "admin") as visitor:
+        yield visitor

@@ -5,7 +5,7 @@ import pytest
 import requests
 from odata import ODataService
 
-from platform_stub.web.people import people_application
+from platform_stub.people.listener import people_application
 from tests.stub.commands import run
 
 FOR_EVERYONE = ("/api/data/", "/api/tasks", "/api/runs", "/api/users/{name}/tokens", "GET /api/api-endpoints")
@@ -16,7 +16,7 @@ def api_routes(platform):
         template = route.resource.canonical
         if template.startswith(("/api", "/odata")) and route.method != "HEAD":
             path = template.format_map(
-                {"section": "users", "status": "online", "action": "pause", "resource": ""}
+                {"kind": "user", "status": "online", "action": "pause", "resource": ""}
                 | dict.fromkeys(["id", "number", "name", "path", "fingerprint"], "1")
             )
             yield route.method, template, path

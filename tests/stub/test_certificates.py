@@ -3,7 +3,7 @@ import subprocess
 import pytest
 import requests
 
-from platform_stub.auth.authority import issue_client_certificate
+from platform_stub.connectors.authority import issue_client_certificate
 from platform_stub.errors import Invalid, StubError
 from platform_stub.testing import Stub
 from tests.stub.wire import Wire
@@ -86,3 +86,12 @@ def test_a_second_stub_on_the_folder_is_refused(stub):
         second.start()
     second.close()
     assert (stub.data / "stub.json").exists()
+
+
+def test_a_poll_under_a_name_that_the_certificate_lacks_is_refused_and_shown(world, admin):
+    refusal = world.wire.get("$filter=ConnectorName eq 'o''neil' and Status eq 'Queued'")
+    assert refusal.status_code == 403
+    assert "registered for connector, not for o'neil" in refusal.json()["error"]["message"]
+    assert "Refused" in admin.page("/connectors").text
+    world.wire.get()
+    assert "Refused" not in admin.page("/connectors").text

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from platform_stub.auth.authority import issue_client_certificate
+from platform_stub.connectors.authority import issue_client_certificate
 from tests.stub.commands import run, serving
 from tests.stub.wire import Wire
 
@@ -37,7 +37,7 @@ def test_a_mistyped_folder_is_not_created(tmp_path):
 def test_register_lets_a_connector_in(stub, tmp_path):
     certificate = issue_client_certificate(tmp_path, "site", "north")
     assert "CN=north as north" in run(stub.data, "register", certificate[0], "--connector", "north").stdout
-    assert Wire(stub, certificate).get().status_code == 200
+    assert Wire(stub, certificate).get("$filter=ConnectorName eq 'north'").status_code == 200
 
 
 def test_request_takes_values_and_a_time(stub):

@@ -1,6 +1,7 @@
 """The console's guards and forms, over plain HTTP."""
 
 import re
+from contextlib import closing
 from itertools import product
 from pathlib import Path
 
@@ -8,60 +9,25 @@ import pytest
 import requests
 from bs4 import BeautifulSoup
 
-from platform_stub import console
+import platform_stub
+from platform_stub import server
+from platform_stub.people.visits import ROUTES
+from platform_stub.testing import Stub
 from tests.stub.commands import run
+from tests.stub.visitor import Visitor, filled_form, parsed
 
 FOR_EVERYONE = re.compile(
-    r"/(|logout|access|access/api/\{name\}(/data)?|tasks(?!.*output).*|users/user/\{name\}(/password|/tokens.*)?)"
+    r"/(|logout|access|access/api/\{name\}(/data|/call|/import)?|tasks(?!.*output).*|users/user/\{name\}(/password|/tokens.*)?)"
 )
 
 
-class Visitor(requests.Session):
-    def __init__(self, world, user=None):
-        super().__init__()
-        self.trust_env, self.url, self.csrf = False, world.stub.address.console_url, ""
-        if user:
-            landing = super().request("GET", run(world.stub.data, "login", "--as", user).stdout.strip())
-            self.csrf = re.search(r'name="csrf" value="(\w+)"', landing.text)[1]
-
-    def request(self, method, url, **options):
-        return super().request(method, self.url + url, **options)
-
-    def send_form(self, path, **fields):
-        return self.post(path, data={"csrf": self.csrf, **fields})
-
-    def page(self, path):
-        reply = self.get(path)
-        assert reply.status_code == 200, path
-        return BeautifulSoup(reply.text, "html.parser")
-
-    def resubmit(self, path, **changes):
-        """Sends a page's form back as a browser would."""
-        fields = {}
-        for control in self.page(path).select_one("main > form").select("[name]:not(button)"):
-            if control.find_parent("template") or (
-                control.get("type") in ("radio", "checkbox") and not control.has_attr("checked")
-            ):
-                continue
-            chosen = control.select_one("[selected]") or control.select_one("option") or control
-            fields.setdefault(control["name"], []).append(chosen.get("value", chosen.text))
-        return self.post(path, data=fields | changes)
-
-
-@pytest.fixture
-def admin(world):
-    with Visitor(world, "admin") as visitor:
-        yield visitor
-
-
 def console_routes():
-    for table in console.ROUTES:
-        for route in table:
-            template = re.sub(r"\{(\w+):([^{}]|\{[^}]*\})*\}", r"{\1}", route.path)
-            choices = dict(re.findall(r"\{(\w+):([a-z]+)\|", route.path))
-            if template != "/login":
-                ones = dict.fromkeys(["id", "number", "name", "fingerprint"], "1")
-                yield route.method, template, template.format_map(ones | choices)
+    for route in ROUTES:
+        template = re.sub(r"\{(\w+):([^{}]|\{[^}]*\})*\}", r"{\1}", route.path)
+        choices = dict(re.findall(r"\{(\w+):([a-z]+)\|", route.path))
+        if not template.startswith(("/login", "/api", "/odata")):
+            ones = dict.fromkeys(["id", "number", "name", "fingerprint", "off"], "1")
+            yield route.method, template, template.format_map(ones | choices)
 
 
 def test_every_page_needs_a_login_every_form_its_token_and_most_an_admin(world, admin):
@@ -70,7 +36,7 @@ def test_every_page_needs_a_login_every_form_its_token_and_most_an_admin(world, 
         routes = list(console_routes())
         assert len(routes) > 50
         for method, template, path in routes:
-            assert stranger.request(method, path).url.endswith("/login"), template
+            assert stranger.request(method, path).url.partition("?")[0].endswith("/login"), template
             if method == "POST":
                 assert admin.post(path, data={"csrf": eve.csrf}).status_code == 403, template
             if not FOR_EVERYONE.fullmatch(template):
@@ -92,7 +58,7 @@ def test_users_reach_nothing_of_each_others(world):
         for path in ("/tasks/1/run", "/tasks/1/delete", "/users/user/ann/tokens", "/users/user/ann/password"):
             assert eve.send_form(path, password="long enough").status_code in (403, 404), path
         for target in ({"endpoint": "/local"}, {"api_endpoint": "price"}):
-            assert eve.send_form("/tasks/preview", **target).status_code == 403
+            assert eve.send_form("/tasks/new/preview", **target).status_code == 403
 
 
 def test_logins_end_and_other_sites_are_refused(world, admin, clock):
@@ -100,15 +66,15 @@ def test_logins_end_and_other_sites_are_refused(world, admin, clock):
     login = {"name": "ann", "password": "correct horse"}
     with Visitor(world) as ann:
         assert ann.post("/login", data=login, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
-        assert ann.post("/login", data={"name": "eve", "password": ""}).status_code == 401
+        assert ann.submit("/login", "Log in", name="eve").status_code == 401
         entry = ann.post("/login", data=login)
         assert re.search("HttpOnly.*SameSite=Lax", entry.history[0].headers["Set-Cookie"])
         assert "default-src 'none'" in entry.headers["Content-Security-Policy"]
         world.platform.users.set_password("ann", "another horse")
-        assert ann.get("/access").url.endswith("/login")
+        assert ann.get("/access").url.partition("?")[0].endswith("/login")
     link = run(world.stub.data, "login").stdout.strip().removeprefix(admin.url)
     clock.advance(hours=12)
-    assert admin.get("/requests").url.endswith("/login")
+    assert admin.get("/requests").url.partition("?")[0].endswith("/login")
     assert "expired" in admin.get(link).text
 
 
@@ -119,7 +85,7 @@ def test_every_link_leads_to_a_page_and_markup_stays_text(world, admin):
     world.fill_snapshot(b"<marquee>\n<marquee>\n", b"<marquee>\n")
     world.fill_snapshot(b"n\n", None)
     world.wire.send(world.wire.row(world.stub.request(markup, markup), markup, markup))
-    world.stub.fault(error=500, on=markup, import_lag=1, fields={"Id": "Key"})
+    world.stub.fault(error=500, on="results", import_lag=1, fields={"Id": "Key"})
     seen, waiting = set(), ["/"]
     while waiting:
         reply = admin.get(path := waiting.pop())
@@ -150,12 +116,12 @@ def test_saving_a_form_untouched_changes_nothing(world, admin):
         "tasks/2",
     ]
     for page in pages:
-        assert "Saved" in admin.resubmit(f"/{page}/edit").text, page
+        assert "Saved" in admin.submit(f"/{page}/edit").text, page
     assert (world.platform.endpoints.all(), run(world.stub.data, "export").stdout) == before
 
-    refused = admin.resubmit("/endpoints/3/edit", **{"name": "9", "RESTful.api_key": "new-7741"})
+    refused = admin.submit("/endpoints/3/edit", **{"name": "9", "RESTful.api_key": "new-7741"})
     assert (refused.status_code, "7741" in refused.text) == (400, False)
-    admin.resubmit("/endpoints/3/edit", forget="RESTful.api_key")
+    admin.submit("/endpoints/3/edit", forget="RESTful.api_key")
     assert world.platform.endpoints.get("/api").sealed_secrets == ""
 
 
@@ -169,24 +135,18 @@ def test_saving_a_form_untouched_changes_nothing(world, admin):
     ],
 )
 def test_a_new_item_never_overwrites_its_namesake(admin, path, name):
-    reply = admin.resubmit(path, name=name.upper())
+    reply = admin.submit(path, name=name.upper())
     assert "already" in BeautifulSoup(reply.text, "html.parser").select_one("#about-name").text
-
-
-def test_the_list_of_requests_has_pages(world, admin):
-    world.stub.request_many([("a", "", None)] * 60)
-    first = admin.page("/requests?status=Queued")
-    second = admin.page(first.find("a", string="Older requests")["href"])
-    assert [cell.text for page in (first, second) for cell in page.select("td:first-child")] == [
-        str(n) for n in range(60, 0, -1)
-    ]
 
 
 def test_no_typed_value_breaks_a_page(world, admin):
     world.stub.run_task("nightly")
-    templates = "".join(path.read_text() for path in (Path(console.__file__).parent / "templates").iterdir())
+    templates = "".join(path.read_text() for path in Path(platform_stub.__file__).parent.glob("*/pages/*"))
     names = set(re.findall(r'(?:ui\.\w+|area)\("(\w+)"', templates)) | {
-        "before",
+        "page",
+        "page_url",
+        "next",
+        "keep_typed",
         "chosen",
         "cell.day",
         "value.day",
@@ -216,5 +176,21 @@ def test_editing_a_task_keeps_the_rows_that_were_left_alone(world, admin):
     rows = [{"site": " North "}, {}, {"site": ""}, {"site": "a\nb"}, {"site": "South"}]
     keys = {"endpoint": "/local", "statement": "SELECT :site", "parameters": {"site": "optional text"}}
     page = f"/tasks/{world.task('sites', iterations=rows, **keys)['id']}/edit"
-    assert admin.resubmit(page, **{"cell.site": [" North ", "", "", "ab", "East", ""]}).ok
+    assert admin.submit(page, **{"cell.site": [" North ", "", "", "ab", "East"]}).ok
     assert world.platform.tasks.get("sites").iterations == [*rows[:4], {"site": "East"}]
+
+
+def test_off_loopback_the_console_and_the_commands_use_https(tmp_path, monkeypatch):
+    # It still listens on loopback alone, so that no other host can reach the test's stub.
+    monkeypatch.setattr(server, "_is_loopback", lambda _host: False)
+    with closing(Stub(tmp_path)) as stub, requests.Session() as browser:
+        stub.start()
+        browser.trust_env, browser.verify = False, str(stub.ca_file)
+        link = run(tmp_path, "login").stdout.strip()
+        assert link.startswith("https://")
+        landing = browser.get(link)
+        assert "Secure" in landing.history[0].headers["Set-Cookie"]
+        url = stub.address.console_url
+        action, fields = filled_form(parsed(browser.get(f"{url}/requests/new")), "Queue request")
+        browser.post(url + action, data=fields | {"query": "a"}, headers={"Origin": url})
+        assert stub.counts() == {"Queued": 1}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from platform_stub.auth.authority import issue_client_certificate
+from platform_stub.connectors.authority import issue_client_certificate
 from tests.stub.commands import run
 
 MARKUP = "<img src=x onerror=alert(1)><b>&amp;\"'"
@@ -43,7 +43,8 @@ def page(chromium, world):
             "request",
             lambda sent: (not sent.url.startswith(url) or sent.url.endswith("/x")) and problems.append(sent),
         )
-        page.on("dialog", lambda dialog: dialog.accept())
+        page.questions = []
+        page.on("dialog", lambda dialog: (page.questions.append(dialog.message), dialog.accept()))
         page.goto(run(world.stub.data, "login").stdout.strip())
         yield page
     assert problems == []
@@ -206,3 +207,87 @@ def test_a_new_user_logs_in_by_keyboard_and_calls_a_function(world, page):
     press(page, "New token")
     bearer = {"Authorization": f"Bearer {page.locator('#token').inner_text()}"}
     assert len(world.call("GET", "/api/api-endpoints", headers=bearer).json()) == 2
+
+
+def test_a_double_click_back_and_reload_repeat_nothing(world, page):
+    page.goto("/requests/new")
+    fill(page, {"Query": "later", "Execution time": "+1h"})
+    page.get_by_role("button", name="Queue request").dblclick()
+    expect(page.locator("#status")).to_have_text("Queued")
+    assert world.stub.counts() == {"Queued": 1}
+    press(page, "Re-queue")
+    expect(page.locator(".timeline strong")).to_have_text(["Queued", "Re-queued"])
+    assert page.questions == ["It is due later, and that time is dropped. Run it now?"]
+
+    page.goto("/users/user/ann")
+    press(page, "New token")
+    page.wait_for_selector("#token")
+    page.reload()
+    assert len(world.platform.tokens.of(world.platform.users.get("ann"))) == 1
+
+    page.goto("/access/api/price")
+    expect(field(page, "day")).to_have_accessible_description("Date, like 2026-03-04.")
+    fill(page, {"item": "gas", "day": "2025-03-04"})
+    press(page, "Get data")
+    expect(page.get_by_text("1 of 1 row", exact=True)).to_be_visible()
+    follow(page, "Tasks")
+    page.wait_for_url("**/tasks")
+    page.go_back()
+    expect(page.locator(".data td")).to_have_text(["10"])
+
+
+def test_a_live_page_catches_up_or_says_why_not(world, page):
+    page.goto("/faults")
+    fill(page, {"Page size": "7"})
+    world.stub.fault(error=503, on="polls")
+    expect(page.get_by_text("100% of polls")).to_be_visible()
+    expect(field(page, "Page size")).to_have_value("7")
+
+    page.goto("/endpoints/1")
+    press(page, "Fetch tables")
+    page.wait_for_url("**sent=*")
+    page.get_by_text("sqlite:///local.db").select_text()
+    world.platform.endpoints.set_status("/local", "Offline")
+    expect(page.locator("#stale")).to_contain_text("no text is selected")
+    page.evaluate("getSelection().empty()")
+    expect(page.locator("#status")).to_have_text("Set Offline")
+    expect(page.get_by_role("link", name="Publish prices")).to_be_visible()
+
+    page.goto("/tasks/1")
+    world.call("DELETE", "/api/tasks/nightly")
+    expect(page.locator("#stale")).to_contain_text("no longer")
+
+
+def test_a_costly_change_is_asked_about_after_a_login_that_returns_to_the_form(world, page):
+    world.fill_snapshot(b"n\n1\n", b"n\n2\n")
+    world.platform.users.set_password("admin", "correct horse")
+    page.goto("/access/api/positions/edit")
+    type_and_send(page, "admin", "correct horse")
+    page.get_by_label("Function").check()
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("is discarded")
+    page.get_by_label("Go ahead").check()
+    press(page, "Save")
+    expect(page.get_by_text("Saved positions.")).to_be_visible()
+
+
+def test_statuses_stay_in_view_on_a_phone_whatever_the_names(world, page):
+    name = "W" * 64
+    world.stub.request(name, {name: name}, connector=name)
+    world.platform.endpoints.save(
+        world.platform.endpoints.get("/local").document() | {"name": name, "folder": name}
+    )
+    task = world.task(name, endpoint=f"/{name}/{name}", statement="SELECT 1")
+    page.set_viewport_size({"width": 360, "height": 740})
+    for path in (
+        "/requests",
+        "/endpoints",
+        "/tasks",
+        f"/tasks/runs/{world.run(name).id}",
+        f"/tasks/{task['id']}",
+    ):
+        page.goto(path)
+        edges = page.evaluate(
+            "[...document.querySelectorAll('.badge')].map(b => b.getBoundingClientRect().right)"
+        )
+        assert max(*edges, page.evaluate("document.documentElement.scrollWidth")) <= 360, path

@@ -2,34 +2,52 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 import requests
 
+from tests.stub.commands import run
+
 DEMO = [sys.executable, "-m", "platform_stub", "demo", "--data", "a demo"]
 
 
-def test_the_demo_shows_everything_and_can_run_again(tmp_path):
-    first = subprocess.run([*DEMO, "--exit"], cwd=tmp_path, capture_output=True, text=True)
-    assert (first.returncode, first.stderr) == (0, "")
-    assert re.findall(r"(\d) .* due .*Z  (\w+)", first.stdout) == [
-        *[("2", "Success"), ("3", "Success"), ("1", "Success")],
-        *[("4", "Accepted"), ("5", "Rejected")],
-    ]
-    assert "Available" in first.stdout
-    assert "12 rows from 3 iterations" in first.stdout
-
-    with subprocess.Popen(DEMO, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as second:
+@contextmanager
+def running_demo(folder):
+    """Yields what it printed, up to its login link."""
+    with subprocess.Popen(DEMO, cwd=folder, stdout=subprocess.PIPE, text=True) as demo:
         try:
             printed = ""
             while "login?token" not in printed:
-                printed += (line := second.stdout.readline())
+                printed += (line := demo.stdout.readline())
                 assert line, printed
-            with requests.Session() as browser:
-                browser.trust_env = False
-                assert "daily-usage" in browser.get(printed.split()[-1]).text
+            yield printed
         finally:
-            second.terminate()
-        assert second.wait() == 0
+            demo.terminate()
+        assert demo.wait() == 0
     with pytest.raises(ProcessLookupError):
         os.kill(int(re.search(r"agent is process (\d+)", printed)[1]), 0)
+
+
+def test_the_demo_shows_everything_lets_a_newcomer_in_and_keeps_their_changes(tmp_path):
+    data = tmp_path / "a demo"
+    with running_demo(tmp_path) as printed, requests.Session() as browser:
+        assert re.findall(r"(\d) .* due .*Z  (\w+)", printed) == [
+            *[("2", "Success"), ("3", "Success"), ("1", "Success")],
+            *[("4", "Accepted"), ("5", "Rejected")],
+        ]
+        assert "Available" in printed
+        assert "12 rows from 3 iterations" in printed
+        browser.trust_env = False
+        assert browser.get(printed.split()[-1]).url.endswith("/requests")
+        changed = run(data, "export").stdout.replace("0 2 * * *", "0 5 * * *")
+        (tmp_path / "changed.toml").write_text(changed)
+        run(data, "apply", tmp_path / "changed.toml")
+    query = data / "demo-agent/queries/positions.sql"
+    query.write_text("-- mine\n" + query.read_text())
+
+    second = subprocess.run([*DEMO, "--exit"], cwd=tmp_path, capture_output=True, text=True)
+    assert (second.returncode, second.stderr) == (0, "")
+    assert run(data, "export").stdout == changed
+    assert run(data, "task", "runs").stdout.count("nightly-positions") == 1
+    assert query.read_text().startswith("-- mine")

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.stub.commands import run
+from tests.support.web import issue
 
 
 class Double(BaseHTTPRequestHandler):
@@ -73,13 +74,20 @@ def test_a_rest_endpoint_logs_in_and_gives_rows(world, double, login, header, va
     assert (path, headers[header]) == ("/meters/M%201%3F", value)
 
 
-def test_a_rest_endpoint_can_log_in_by_certificate(world):
-    stub, (certificate, key) = world.stub, world.wire.session.cert
-    request = stub.request("hello")
-    connection = {"url": stub.service_url, "client_certificate": certificate, "client_key": key}
-    options = {"rows": "value", "columns": "Id, QueryName"}
-    publish(world, "RESTful", connection | {"ca_certificate": "ca.pem"}, path="/{text}", options=options)
-    assert world.data("ask", "admin", text="ConnectorRequests") == f"Id,QueryName\n{request},hello\n"
+def test_a_rest_endpoint_can_log_in_by_certificate(world, web, tmp_path):
+    authority = issue("clients", authority=True)
+    api = web(lambda call: call.reply(200, '[{"kwh": 1}]'), tls=True, client_authority=authority)
+    connection = {"url": api.url, "ca_certificate": str(api.ca_file)}
+    publish(world, "RESTful", connection, path="/{text}")
+    run(world.stub.data, "endpoint", "test", "/remote", code=1)
+    assert api.calls == []
+
+    certificate, key = map(str, issue("stub", authority).save(tmp_path, "stub"))
+    publish(
+        world, "RESTful", connection | {"client_certificate": certificate, "client_key": key}, path="/{text}"
+    )
+    run(world.stub.data, "endpoint", "test", "/remote")
+    assert world.data("ask", "admin", text="meters") == "kwh\n1\n"
 
 
 def test_a_secret_is_never_shown_and_outlasts_an_export(world, double, tmp_path):
@@ -108,3 +116,15 @@ def test_bedrock_lists_models_and_answers_a_prompt(world, double):
     path, headers = double.seen[-1]
     assert path == "/model/small/converse"
     assert "Credential=AKIDEXAMPLE/" in headers["Authorization"]
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "passes"),
+    [(404, "{}", True), (429, "{}", False), (200, "<html><title>Sign in</title>", False), (302, "", False)],
+)
+def test_a_connection_works_only_if_the_api_itself_answers(world, web, status, body, passes):
+    api = web(lambda call: call.reply(status, body, Location="/login"))
+    world.call(
+        "POST", "/api/endpoints", json={"name": "api", "type": "RESTful", "connection": {"url": api.url}}
+    )
+    assert world.call("POST", "/api/endpoints/api:test").json()["passed"] is passes

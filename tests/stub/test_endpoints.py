@@ -168,3 +168,7 @@ def test_no_spelling_of_a_password_stays_in_a_url(world, login):
     refused = world.call("POST", "/api/endpoints", status=400, json=endpoint).text
     assert "its own key" in refused
     assert "hunter2" not in refused + world.call("GET", "/api/scenario").text
+
+
+def test_a_folder_has_one_spelling(world):
+    assert save(world, "/local", folder="/Sites/NORTH/East").path == "/sites/north/East/local"

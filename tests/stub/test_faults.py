@@ -1,10 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 
 import pytest
 import requests
 
 from platform_stub.errors import Invalid
+from tests.stub.commands import run
 from tests.stub.wire import Wire
+from tests.support.servers import eventually
 
 
 def outcomes(wire):
@@ -116,7 +119,7 @@ def test_a_seed_repeats_the_draws(stub, wire):
 
 
 def test_the_v2_dialect_with_other_names(stub, wire):
-    request = stub.request("a", at=datetime(2026, 1, 1, 0, 0, 0, 1500, tzinfo=UTC))
+    request = stub.request("a", at=datetime(2026, 1, 1, 0, 0, 0, 2000, tzinfo=UTC))
     stub.request("b")
     stub.fault(dialect="v2", page_size=1, fields={"Id": "RequestKey"}, object_name="Jobs")
     assert (wire.get().status_code, wire.get("$orderby=Id", "Jobs").status_code) == (400, 400)
@@ -149,3 +152,46 @@ def test_the_fixture_takes_faults_and_holds_no_polls(platform_stub, tmp_path):
     wire = Wire(platform_stub, platform_stub.issue_certificate(tmp_path))
     assert outcomes(wire) == [200, 503, 503]
     assert "Queue-Token" not in wire.get(headers={"Prefer": "hold=60"}).headers
+
+
+def test_a_fault_hits_the_poll_that_is_being_held_and_others_leave_it_held(stub, wire):
+    headers = {"Prefer": "hold=60", "Queue-Token": wire.get().headers["Queue-Token"]}
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(wire.get, headers=headers)
+        eventually(lambda: stub.polls == 2)
+        stub.fault(error=500, on="files")
+        assert not wait([held], timeout=0.1).done
+        stub.fault(error=503, on="polls")
+        assert held.result().status_code == 503
+
+
+def test_switching_one_fault_on_leaves_the_others_as_they_are(stub, wire):
+    stub.fault(error=429, retry_after=7, on="polls")
+    [rule] = stub.platform.faults.describe()["rules"]
+    stub.fault(error=500, retry_after=1, rate=0)
+    stub.fault(import_lag=1, on="files", rate=0.5)
+    assert rule in stub.platform.faults.describe()["rules"]
+    assert wire.get().headers["Retry-After"] == "7"
+
+
+def test_a_fault_that_can_hit_nothing_is_refused_or_remarked_on(stub):
+    for word in ("poll", "Polls", "uploads", "all polls"):
+        assert "on: expected" in run(stub.data, "fault", "--error", 503, "--on", word, code=1).stderr
+    assert "only hit files" in run(stub.data, "fault", "--max-upload", 5, "--on", "polls", code=1).stderr
+    assert "may hit nothing" in run(stub.data, "fault", "--error", 503, "--on", "reslts").stderr
+    assert run(stub.data, "fault", "--error", 503, "--on", "results").stderr == ""
+
+
+def test_the_v2_dialect_never_changes_a_requests_time(stub, wire):
+    stub.request("a", at=datetime(2026, 1, 1, 0, 0, 0, 1500, tzinfo=UTC))
+    [before] = wire.get().json()["value"]
+    stub.fault(dialect="v2")
+    assert wire.get().json()["d"]["results"][0]["ExecutionDateTime"] == before["ExecutionDateTime"]
+
+
+def test_commands_close_and_delete_a_request(stub):
+    request = stub.request("a")
+    run(stub.data, "close", request, "--status", "Failed")
+    assert stub.counts() == {"Failed": 1}
+    run(stub.data, "delete", request)
+    assert stub.counts() == {}

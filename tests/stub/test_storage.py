@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from platform_stub import scenario
-from platform_stub.api_endpoints.datasets import Slot
+from platform_stub.access.datasets import Slot
 from platform_stub.errors import Conflict, StubError
-from platform_stub.storage.database import Database, shipped_migrations
+from platform_stub.storage import database as storage
+from platform_stub.storage.database import Database
 from platform_stub.testing import Stub
 from tests.stub.commands import run
 from tests.stub.wire import Wire
@@ -44,9 +45,10 @@ def test_a_database_of_any_format_opens_whole_and_goes_on(frozen, clock, version
     with closing(Stub(frozen, clock=clock)) as stub, closing(Database(frozen / "new.db")) as new:
         platform = stub.platform
         assert schema(platform.database) == schema(new)
-        assert tomllib.loads(scenario.export(platform)) == tomllib.loads(
-            (FIXTURES / "format-1.toml").read_text()
-        )
+        expected = tomllib.loads((FIXTURES / "format-1.toml").read_text())
+        if version >= 2:
+            expected["api_endpoints"][1]["schedulers"] = ["ann"]
+        assert tomllib.loads(scenario.export(platform)) == expected
         ann = platform.users.log_in("ann", "sample password")
         assert len(platform.tokens.of(ann)) == 1
         assert (
@@ -67,13 +69,17 @@ def test_a_database_of_any_format_opens_whole_and_goes_on(frozen, clock, version
         assert stub.request("next") == 8
 
 
-def test_a_migration_applies_whole_or_not_at_all_and_an_older_release_then_refuses(frozen):
-    path, change = frozen / "stub.db", "ALTER TABLE users ADD COLUMN email TEXT"
-    with pytest.raises(sqlite3.OperationalError):
-        Database(path, [*shipped_migrations(), f"{change}; SELECT nonsense"])
-    with closing(Database(path, [*shipped_migrations(), change])) as database:
-        assert database.value("SELECT count(*) FROM users WHERE email IS NULL") == 4
-    assert "Upgrade connector-agent" in run(frozen, "serve", code=1).stderr
+def test_a_migration_applies_whole_or_not_at_all_and_an_older_release_then_refuses(frozen, monkeypatch):
+    script, change = frozen / "next.sql", "ALTER TABLE users ADD COLUMN email TEXT;"
+    with monkeypatch.context() as newer_release:
+        newer_release.setattr(storage, "MIGRATIONS", [*storage.MIGRATIONS, script])
+        script.write_text(f"{change} SELECT nonsense;")
+        with pytest.raises(StubError, match="nonsense"):
+            Database(frozen / "stub.db")
+        script.write_text(change)
+        with closing(Database(frozen / "stub.db")) as database:
+            assert database.value("SELECT count(*) FROM users WHERE email IS NULL") == 4
+    assert "newer release" in run(frozen, "serve", code=1).stderr
 
 
 def test_a_file_that_is_no_database_is_left_alone(tmp_path):

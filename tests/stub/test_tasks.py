@@ -1,21 +1,12 @@
-import email
-import email.policy
 import json
-import ssl
-from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from email.message import EmailMessage
 
 import pytest
-from aiosmtpd.controller import Controller
-from aiosmtpd.smtp import AuthResult
 
-from platform_stub.auth.certificates import server_context
-from platform_stub.tasks.mail import SmtpServer
 from platform_stub.tasks.scheduler import MAX_BACKLOG
 from tests.stub.commands import run
-from tests.stub.world import START, World
-from tests.support.servers import eventually, free_port
+from tests.stub.world import START
+from tests.support.servers import eventually
 
 PLANT = "/sites/north/plant"
 TICK = {"endpoint": "/local", "statement": "SELECT :due AS due", "iterations": [{"due": '=["Due Date"]'}]}
@@ -187,63 +178,6 @@ def test_an_edit_during_a_run_keeps_its_results_out_of_the_snapshot(world, what)
     world.data("positions", status=404)
 
 
-def test_without_a_server_one_message_goes_to_the_mailbox(world):
-    world.fill_snapshot(None, None)
-    [mail] = world.call("GET", "/api/mail").json()
-    assert (mail["recipients"], mail["subject"], mail["state"]) == (
-        "ops@example.com",
-        "Task nightly failed",
-        "mailbox",
-    )
-
-
-class Inbox(list):
-    async def handle_DATA(self, _server, _session, envelope):
-        self.append(envelope)
-        return "250 OK"
-
-
-def test_error_mail_waits_for_the_smtp_server(tmp_path, clock):
-    port = free_port()
-    inbox = Inbox()
-    server = Controller(inbox, hostname="127.0.0.1", port=port)
-    with closing(World(tmp_path, clock, smtp=f"smtp://127.0.0.1:{port}")) as world:
-        world.fill_snapshot(b"n\n", None)
-        eventually(lambda: world.platform.mailbox.recent()[0].error)
-        server.start()
-        try:
-            clock.advance(minutes=1)
-            eventually(lambda: world.platform.mailbox.recent()[0].state == "sent")
-        finally:
-            server.stop()
-    [envelope] = inbox
-    body = email.message_from_bytes(envelope.content, policy=email.policy.default).get_content()
-    assert envelope.rcpt_tos == ["ops@example.com"]
-    assert all(text in body for text in ("nightly", "Iteration 2", "Hydro", "no such table"))
-
-
-def test_an_smtp_password_travels_only_over_verified_tls(stub, monkeypatch):
-    inbox, logins, message = Inbox(), [], EmailMessage()
-    message["From"] = message["To"] = "ops@example.com"
-    server = Controller(
-        inbox,
-        hostname="127.0.0.1",
-        port=free_port(),
-        tls_context=server_context(stub.data / "keys/server.pem"),
-        authenticator=lambda *given: logins.append(given[-1].password) or AuthResult(success=True),
-    )
-    smtp = SmtpServer.parse(f"smtp://mailer@127.0.0.1:{server.port}", "secret")
-    server.start()
-    try:
-        with pytest.raises(ssl.SSLCertVerificationError):
-            smtp.send(message)
-        monkeypatch.setenv("SSL_CERT_FILE", str(stub.ca_file))
-        smtp.send(message)
-    finally:
-        server.stop()
-    assert (logins, len(inbox)) == ([b"secret"], 1)
-
-
 def test_a_due_date_that_some_zone_cannot_show_is_refused(world):
     world.task(**world.platform.tasks.get("nightly").document() | {"timezone": "America/Lima"})
     world.platform.endpoints.set_status(PLANT, "Offline")
@@ -256,3 +190,28 @@ def test_a_mistyped_name_suggests_only_what_the_user_may_see(world):
     for method, path, meant in (("POST", "tasks/nightl/runs", "nightly"), ("GET", "data/prices", "price")):
         assert f"Did you mean {meant}?" in world.call(method, f"/api/{path}", "ann", 404).text
         assert "Did you mean" not in world.call(method, f"/api/{path}", "eve", 404).text
+
+
+def test_a_single_time_that_passed_during_a_pause_is_skipped(world, clock):
+    once = {"schedule": "once 2025-03-04 13:00", **TICK}
+    for name in ("resumed", "saved"):
+        world.task(name, paused=True, **once)
+    clock.advance(hours=2)
+    assert world.call("POST", "/api/tasks/resumed/resume").json()["next_due"] is None
+    assert world.task("saved", paused=False, timezone="Europe/Paris", **once)["next_due"] is None
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "America/Lima"])
+def test_another_zone_does_not_repeat_a_single_run(world, zone):
+    once = {"schedule": "once 2025-03-04 11:00", **TICK}
+    assert "runs at once" in world.task("once", **once)["warnings"][0]
+    finished(world, "once", 1)
+    assert world.task("once", timezone=zone, **once)["next_due"] is None
+
+
+def test_a_user_can_save_a_task_that_an_admin_chained_to_anothers(world):
+    keys = {"api_endpoint": "price", "schedule": "after nightly"}
+    world.task("warm", login="bob", iterations=[{"item": "gas", "day": "=Today()"}], **keys)
+    world.task("warm", "bob", iterations=[{"item": "oil", "day": "=Today()"}], **keys)
+    world.fill_snapshot(b"n\n", b"n\n")
+    assert finished(world, "warm", 1)[0].login == "bob"

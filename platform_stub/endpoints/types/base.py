@@ -55,8 +55,9 @@ class Driver(ABC):
     @abstractmethod
     def test(self) -> None: ...
 
-    @abstractmethod
-    def picklist(self) -> list[str]: ...
+    def picklist(self) -> dict[str, str]:
+        """What there is, each with what to run to read it, where that can be told."""
+        return {}
 
     @abstractmethod
     def read(self, action: Action, values: Values, write: Write) -> int:
@@ -77,9 +78,6 @@ class SourceDriver(Driver):
     def test(self) -> None:
         self.source.test()
 
-    def picklist(self) -> list[str]:
-        return self.source.tables()
-
     def read(self, action: Action, values: Values, write: Write) -> int:
         with self.source.read(Extraction(self.prepare(action), values, csv_will_do=True)) as data:
             assert not isinstance(data, Files)
@@ -91,14 +89,14 @@ class SourceDriver(Driver):
     def close(self) -> None:
         self.source.close()
 
-
-def source_settings(keys: Mapping[str, str]) -> SourceSettings:
-    """Checked by the agent's own rules. `${…}` stays text: nobody may read the stub's environment."""
-    try:
-        return read_source("endpoint", keys, UTC_ZONE, folder=None)
-    except ConnectorError as error:
-        key, _, problem = str(error).partition(": ")
-        raise (Invalid(problem, key) if key in keys else Invalid(str(error))) from None
+    @staticmethod
+    def checked(keys: Mapping[str, str]) -> SourceSettings:
+        """By the agent's own rules. `${…}` stays text: nobody may read the stub's environment."""
+        try:
+            return read_source("endpoint", keys, UTC_ZONE, folder=None)
+        except ConnectorError as error:
+            key, _, problem = str(error).partition(": ")
+            raise (Invalid(problem, key) if key in keys else Invalid(str(error))) from None
 
 
 def url_of(connection: Mapping[str, str], default_protocol: str = "") -> str:
@@ -116,4 +114,6 @@ def url_of(connection: Mapping[str, str], default_protocol: str = "") -> str:
         raise Invalid("expected a host's name or address alone", "host")
     if port and not (port.isdecimal() and len(port) <= 5 and 0 < int(port) < 65536):
         raise Invalid("expected a number from 1 to 65535", "port")
-    return f"{protocol.lower()}://{f'[{host}]' if ':' in host else host}{f':{port}' if port else ''}"
+    if ":" in host:
+        host = f"[{host}]"
+    return f"{protocol.lower()}://{host}:{port}".removesuffix(":")

@@ -6,7 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from connector.model.parameters import Value, as_text
 from connector.net.urls import web_url
 from connector.results.csv_format import csv_lines
 from connector.support.extras import needing
@@ -14,6 +13,7 @@ from connector.support.secrets import remember
 from platform_stub.endpoints.action import Action
 from platform_stub.endpoints.types.base import Driver, Setting, Values, Write
 from platform_stub.errors import Invalid, SourceFailed, about
+from platform_stub.wording import in_words
 
 # Other braces stay as they are, since prompts often show JSON.
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
@@ -41,6 +41,8 @@ class BedrockDriver(Driver):
         for key in connection.keys() & {"url", "control_url"}:
             with about(key):
                 web_url("https", "http")(connection[key])
+                if "?" in connection[key]:
+                    raise Invalid("it takes no query string")
         for key in ("secret_access_key", "session_token"):
             remember(connection.get(key, ""))
 
@@ -54,17 +56,18 @@ class BedrockDriver(Driver):
     def test(self) -> None:
         self.picklist()
 
-    def picklist(self) -> list[str]:
-        url = self.connection.get("control_url") or self.connection["url"].replace(
-            "bedrock-runtime", "bedrock"
-        )
+    def picklist(self) -> dict[str, str]:
+        default_url = self.connection["url"].replace("bedrock-runtime", "bedrock")
+        url = self.connection.get("control_url", default_url)
         reply = self._call("bedrock", url, "list_foundation_models")
-        return sorted(model["modelId"] for model in reply.get("modelSummaries", ()))
+        if "modelSummaries" not in reply:
+            raise SourceFailed("The reply is not Bedrock's list of models. Check the endpoint's url.")
+        return dict.fromkeys(sorted(model["modelId"] for model in reply["modelSummaries"]), "")
 
     def read(self, action: Action, values: Values, write: Write) -> int:
         self.prepare(action)
         model = self.connection["model"]
-        prompt = _PLACEHOLDER.sub(lambda name: _in_words(values[name[1]]), action.text)
+        prompt = _PLACEHOLDER.sub(lambda name: in_words(values[name[1]]), action.text)
         messages = [{"role": "user", "content": [{"text": prompt}]}]
         reply = self._call(
             "bedrock-runtime", self.connection["url"], "converse", modelId=model, messages=messages
@@ -94,7 +97,3 @@ class BedrockDriver(Driver):
                 return getattr(client, operation)(**arguments)
         except (BotoCoreError, ClientError) as error:
             raise SourceFailed(f"Bedrock: {error}") from None
-
-
-def _in_words(value: Value) -> str:
-    return "" if value is None else ", ".join(map(as_text, value if isinstance(value, list) else [value]))

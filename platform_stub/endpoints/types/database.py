@@ -9,27 +9,20 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import sqlalchemy as sa
+
 from connector.model.parameters import as_text
 from connector.sources.registry import open_source
 from connector.sources.sql.address import Address, parse_address
 from connector.sources.sql.compiler import compile_sql
 from connector.sources.sql.postgresql_rules import EMPTY_LIST
 from connector.sources.sql.statement import Slot, Statement, empty_subquery
-from connector.support.extras import needing
 from connector.support.secrets import SecretUrl
 from platform_stub.endpoints.action import Action
-from platform_stub.endpoints.types.base import (
-    ADDRESS_PARTS,
-    LOGIN,
-    Setting,
-    SourceDriver,
-    Values,
-    source_settings,
-    url_of,
-)
+from platform_stub.endpoints.types.base import ADDRESS_PARTS, LOGIN, Setting, SourceDriver, Values, url_of
 from platform_stub.errors import Invalid, SourceFailed
 
-_PASSWORD_IN_URL = re.compile(r"://[^/]*:.*@|(password|pwd)(=|%3D)", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^/]*:.*@|(password|pwd|secret|token|api_?key)(=|%3D)", re.IGNORECASE)
 _COMMIT = "The commit"
 _DRIVERS = {"sqlite": "sqlite", "postgresql": "postgresql+psycopg", "mysql": "mysql+pymysql"}
 _FROM_DUAL = empty_subquery("SELECT NULL FROM DUAL WHERE 1 = 0")
@@ -56,56 +49,79 @@ class DatabaseDriver(SourceDriver):
         if "database" in connection:
             url += f"/{quote(connection['database'], safe='')}"
         login = {key: connection[key] for key in ("username", "password") if key in connection}
-        settings = source_settings({"type": "sql", "url": url, **login})
-        self.source = open_source(
-            replace(settings, options={**settings.options, "url": SecretUrl(url, folder)})
-        )
+        settings = self.checked({"type": "sql", "url": url, **login})
+        options = {**settings.options, "url": SecretUrl(url, folder)}  # so that a relative path starts there
+        self.source = open_source(replace(settings, options=options))
 
     def prepare(self, action: Action) -> Any:
         return self.source.prepare(self.source.settings, {"sql": action.text}, action.parameters)
 
+    def picklist(self) -> dict[str, str]:
+        address = self._address()
+        # Any other engine gets SQLite's quoting, which is the standard's.
+        dialect = address.engine if address.engine in ("postgresql", "mysql", "mssql", "oracle") else "sqlite"
+        quoting = sa.dialects.registry.load(dialect)(paramstyle="named").identifier_preparer
+        has_schemas = address.native and address.engine in ("postgresql", "mssql")
+        statements = {}
+        for table in self.source.tables():
+            names = table.split(".", 1) if has_schemas else [table]
+            statements[table] = f"SELECT * FROM {'.'.join(map(quoting.quote, names))}"
+        return statements
+
     def prepare_import(self, action: Action) -> Statement:
-        return compile_sql(action.text, self._address().engine, action.parameters)
+        address = self._address()
+        if address.native and address.engine not in _DRIVERS:
+            raise Invalid("an import here needs a URL with an SQLAlchemy driver, like oracle+oracledb://…")
+        return compile_sql(action.text, address.engine, action.parameters)
 
-    def write(self, action: Action, batch: Sequence[Values], before_commit: Callable[[], None]) -> None:
-        """Runs the statement once for each set of values, in one transaction."""
-        with needing("sqlalchemy"):
-            import sqlalchemy as sa
-
-        statement, address = self.prepare_import(action), self._address()
+    def write(self, action: Action, batch: Sequence[Values], before_commit: Callable[[], None]) -> int:
+        """Runs the statement once for each set of values, in one transaction. Counts the changed rows."""
+        statement, engine = self.prepare_import(action), self._address().engine
         self.test()  # its errors say more, and SQLite would create a missing file
         self.close()
-        if address.native:
-            url = sa.URL.create(
-                _DRIVERS[address.engine],
-                host=address.host or None,
-                port=address.port,
-                database=address.database,
-                query=address.options,
-            )
-        else:
-            url = sa.make_url(address.url)
-        url = url.set(username=address.username, password=address.password)
-        step = "Connecting"
+        step, iteration, changed = "Connecting", 0, 0
         try:
-            with sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True).begin() as connection:
-                if address.engine == "sqlite":  # its driver opens no transaction for WITH … INSERT
+            with self._engine().begin() as connection:
+                if engine == "sqlite":  # its driver opens no transaction for WITH … INSERT
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
-                for number, values in enumerate(batch, 1):
-                    step = f"Iteration {number}"
-                    sql, bound = _rendered(statement, values, address.engine)
-                    connection.execute(sa.text(sql), bound)
+                for iteration, values in enumerate(batch, 1):
+                    step = f"Iteration {iteration}"
+                    changed += _execute(connection, *_rendered(statement, values, engine))
                 before_commit()
-                step = _COMMIT
+                step, iteration = _COMMIT, 0
         except sa.exc.StatementError as error:
+            cause = f"{step} failed, and the batch was rolled back"
             if step == _COMMIT and getattr(error, "connection_invalidated", False):
-                raise SourceFailed(
-                    f"The commit got no answer. Check whether the batch arrived: {error.orig}"
-                ) from None
-            raise SourceFailed(f"{step} failed, and the batch was rolled back: {error.orig}") from None
+                cause = "The commit got no answer. Check whether the batch arrived"
+            raise SourceFailed(f"{cause}: {error.orig}", iteration) from None
+        return changed
 
     def _address(self) -> Address:
         return parse_address(self.source.settings.options)
+
+    def _engine(self) -> sa.Engine:
+        address = self._address()
+        if address.native:
+            url = sa.URL.create(_DRIVERS[address.engine], database=address.database, query=address.options)
+            url = url.set(host=address.host or None, port=address.port)
+        else:
+            url = sa.make_url(address.url)
+        url = url.set(username=address.username, password=address.password)
+        extra = {}
+        if url.drivername == _DRIVERS["mysql"]:  # PyMySQL would send the password as Latin-1
+            extra["password"] = (address.password or "").encode()
+        return sa.create_engine(url, connect_args=extra, poolclass=sa.NullPool, hide_parameters=True)
+
+
+def _execute(connection: sa.Connection, sql: str, values: dict[str, object]) -> int:
+    """Returns how many rows the database says it changed."""
+    with connection.execute(sa.text(sql), values) as result:
+        count = max(result.rowcount, 0)
+        if result.returns_rows:  # the count is then of the rows that came back
+            count = len(result.all()) if re.search(r"(?i)\b(returning|output)\b", sql) else 0
+    if connection.dialect.name == "sqlite":  # its driver doesn't count for WITH … INSERT
+        return int(connection.exec_driver_sql("SELECT changes()").scalar_one())
+    return count
 
 
 def _rendered(statement: Statement, values: Values, engine: str) -> tuple[str, dict[str, object]]:

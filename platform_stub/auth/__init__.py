@@ -1,1 +1,0 @@
-"""Who may do what: certificates for connectors, logins for people."""

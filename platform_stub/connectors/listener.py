@@ -1,0 +1,126 @@
+"""The connectors' listener: `/odata` and `/files`, behind mutual TLS and the fault switches."""
+
+import asyncio
+import hashlib
+import math
+import re
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from aiohttp import web
+
+from platform_stub.connectors import uploads
+from platform_stub.errors import Forbidden
+from platform_stub.faults.switches import Rule
+from platform_stub.platform import Platform
+from platform_stub.replies import error_reply, errors_as_json
+from platform_stub.requests.odata import service
+
+MAX_HOLD = 300
+_LOGIN_PAGE = "<!doctype html><title>Sign in</title><h1>Your session has expired</h1><p>Please sign in."
+
+
+class ConnectorListener:
+    def __init__(self, platform: Platform, hold: bool) -> None:
+        self._platform = platform
+        self._hold = hold
+
+    def application(self) -> web.Application:
+        app = web.Application(middlewares=[errors_as_json])
+        app.router.add_get(service.ROUTE, self._read)
+        app.router.add_post("/files/{handler}/{name}", self._upload)
+        app.router.add_post("/files/{handler}", self._upload)  # a form carries the name itself
+        return app
+
+    async def _read(self, request: web.Request) -> web.Response:
+        platform = self._platform
+        connectors = self._authorise(request)
+        if service.is_poll(request, platform.faults.model):
+            platform.polls += 1
+            self._check_name_and_record_poll(request, connectors)
+        hits = await self._hold_until_news_or_fault(request, connectors)
+        if (bad_reply := await _bad_reply(request, hits)) is not None:
+            return bad_reply
+        if "drop_reply" in hits:
+            return _dropped(request)
+        connectors = self._authorise(request)  # the certificate may have been removed meanwhile
+        # Read before the rows, so that a request queued in between wakes the next poll.
+        token = platform.queue.token(connectors)
+        lagging = platform.faults.draw_stale_rows()
+        reply = service.read(request, platform.database, platform.faults.model, connectors, lagging)
+        if self._hold:
+            reply.headers["Queue-Token"] = token
+        return reply
+
+    def _check_name_and_record_poll(self, request: web.Request, connectors: Sequence[str]) -> None:
+        """Under the wrong name a connector would get empty pages for ever, and look healthy."""
+        platform, refusal = self._platform, ""
+        for name in service.connectors_asked_for(request, platform.faults.model).difference(connectors):
+            refusal = (
+                f"This certificate is registered for {', '.join(connectors)}, not for {name[:64]}. "
+                "Register it for that name, or change connector_name."
+            )
+        platform.last_polls[_fingerprint(request)] = (platform.clock(), refusal)
+        if refusal:
+            raise Forbidden(refusal)
+
+    async def _hold_until_news_or_fault(
+        self, request: web.Request, connectors: Sequence[str]
+    ) -> dict[str, Rule]:
+        """Returns the faults that hit the poll. They are drawn again if they change while it is held."""
+        queue, faults = self._platform.queue, self._platform.faults
+        is_sweep = "'Accepted'" in request.query.get("$filter", "")
+        targets = ["polls", "sweeps"] if is_sweep else ["polls"]
+        wanted = re.search(r"\bhold=([0-9]+(\.[0-9]+)?)", ",".join(request.headers.getall("Prefer", ())))
+        deadline = time.monotonic() + (min(float(wanted[1]), MAX_HOLD) if wanted and self._hold else 0)
+
+        def is_woken() -> bool:
+            has_news = queue.token(connectors) != request.headers.get("Queue-Token")
+            return has_news or faults.changed.version != drawn_at
+
+        while True:
+            drawn_at = faults.changed.version
+            hits = faults.draw(*targets)
+            if hits.keys() & {"error", "login_page", "drop_reply"}:
+                return hits
+            await queue.announced.until(is_woken, timedelta(seconds=deadline - time.monotonic()))
+            if faults.changed.version == drawn_at:
+                return hits
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        connectors = self._authorise(request)
+        hits = self._platform.faults.draw("files", request.match_info["handler"])
+        if (bad_reply := await _bad_reply(request, hits)) is not None:
+            return bad_reply
+        reply = await uploads.receive(request, self._platform, connectors, hits)
+        return _dropped(request) if "drop_reply" in hits else reply
+
+    def _authorise(self, request: web.Request) -> Sequence[str]:
+        return self._platform.certificates.authorise(_fingerprint(request))
+
+
+async def _bad_reply(request: web.Request, hits: Mapping[str, Rule]) -> web.Response | None:
+    if "slow" in hits:
+        await asyncio.sleep(hits["slow"].value)
+    if "error" not in hits and "login_page" not in hits:
+        return None
+    await request.release()  # a client that is still sending wouldn't see the reply
+    if "error" not in hits:
+        return web.Response(text=_LOGIN_PAGE, content_type="text/html")
+    rule = hits["error"]
+    reply = error_reply(rule.value, "This error is switched on in the stub's faults.")
+    if rule.retry_after is not None:
+        reply.headers["Retry-After"] = str(math.ceil(rule.retry_after))
+    return reply
+
+
+def _dropped(request: web.Request) -> web.Response:
+    if request.transport:
+        request.transport.abort()
+    return web.Response()
+
+
+def _fingerprint(request: web.Request) -> str:
+    tls = request.get_extra_info("ssl_object")
+    return hashlib.sha256(tls.getpeercert(binary_form=True) if tls else b"").hexdigest()

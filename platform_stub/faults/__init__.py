@@ -1,0 +1,1 @@
+"""Switches that make the stub misbehave towards connectors."""

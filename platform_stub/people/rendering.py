@@ -1,0 +1,99 @@
+"""Renders pages from the templates in each feature's `pages` folder. Everything they print is escaped."""
+
+import hashlib
+import math
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import jinja2
+from aiohttp import web
+from yarl import URL
+
+from connector.model.units import format_size
+from platform_stub.errors import Unconfirmed
+from platform_stub.people.forms import version_of
+from platform_stub.wording import as_pairs, counted, value_hint
+
+if TYPE_CHECKING:
+    from platform_stub.people.visits import Visit
+
+# The script that keeps a page fresh sends the page's Id in this header.
+REFRESH = "Live-Refresh"
+_TONES = {
+    "good": ("Success", "SUCCESS", "Available", "sent"),
+    "bad": ("Rejected", "Failed", "FAILED", "Error", "Expired"),
+    "busy": ("Accepted", "RUNNING", "sending"),
+    "wait": ("Queued", "Cancelling", "READY", "Unknown", "Paused", "Expires soon"),
+}
+
+
+class Paging:
+    """Which part of a long list a page shows."""
+
+    size = 50
+
+    def __init__(self, url: URL, wanted: int, total: int) -> None:
+        self.url = url
+        self.total = total
+        self.last = max(1, math.ceil(total / self.size))
+        self.number = max(1, min(wanted, self.last))
+        self.offset = (self.number - 1) * self.size
+
+
+def form_token(session: str) -> str:
+    return hashlib.sha256(f"form {session}".encode()).hexdigest()
+
+
+def render(visit: "Visit", name: str, values: Mapping[str, object]) -> web.Response:
+    request, error = visit.request, visit.form.error
+    template = _environment().get_template(f"{name}.html")
+    text = template.render(
+        values,
+        form=visit.form,
+        user=visit.user,
+        notice=visit.notice,
+        question=str(error) if isinstance(error, Unconfirmed) else "",
+        csrf=form_token(visit.session),
+        page_id=request.headers.get(REFRESH) or secrets.token_hex(8),
+        page_url=request.rel_url,
+        faults_on=bool(visit.platform.faults.describe()),
+    )
+    # A refresh reads an error status as the news that the page's item has gone.
+    status = error.status if error and (name == "error" or REFRESH not in request.headers) else 200
+    return web.Response(text=text, content_type="text/html", status=status)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(list(Path(__file__).parents[1].glob("*/pages"))),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(when=_when, tone=_tone, sentence=_sentence, words=_words, size=format_size)
+    environment.filters.update(pairs=as_pairs, counted=counted, value_hint=value_hint, version=version_of)
+    return environment
+
+
+def _when(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}" if time else "–"
+
+
+def _tone(status: str) -> str:
+    return next((tone for tone, statuses in _TONES.items() if status.partition(":")[0] in statuses), "plain")
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
+
+
+def _words(key: str) -> str:
+    """`error_email` as `Error email`, and `iterations.2.day` as `Iterations, row 2, day`."""
+    parts = [f"row {part}" if part.isdecimal() else part for part in key.split(".")]
+    return ", ".join([parts[0].replace("_", " ").capitalize(), *parts[1:]])

@@ -1,1 +1,0 @@
-"""The two listeners: one for connectors, one for people."""
