@@ -66,9 +66,8 @@ def apply(platform: Platform, sections: Fields, author: User) -> list[Document]:
                     raise Invalid(f"[[{section}]] {label}: {cause}. Nothing was changed.") from None
                 seen.add(key)
                 outcome = _outcome(before.get(key), saved)
-                report.append(
-                    {"section": section, "name": _name(saved), "outcome": outcome, "warnings": warnings}
-                )
+                entry = {"section": section, "name": _name(saved), "outcome": outcome, "warnings": warnings}
+                report.append(entry)
     return report
 
 

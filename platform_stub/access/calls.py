@@ -31,6 +31,8 @@ class Result:
 
 @dataclass
 class Calls:
+    """Checks a caller's access, and gets the data from the cache, a connector or CLOUD."""
+
     apis: ApiEndpoints
     datasets: Datasets
     cloud: Cloud

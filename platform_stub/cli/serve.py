@@ -26,12 +26,8 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--host", default="127.0.0.1", show_default=True, help="For people; HTTPS unless on loopback.")
 @click.option("--connector-host", default="127.0.0.1", show_default=True, help="For connectors.")
 @click.option("--hold", is_flag=True, help="Offer held polls, which most platforms can't.")
-@click.option(
-    "--check-timeout", default="2m", show_default=True, help="How long a connector has to answer a check."
-)
-@click.option(
-    "--smtp", metavar="URL", help="Send error emails through smtp://[USER@]HOST[:PORT] or smtps://…."
-)
+@click.option("--check-timeout", default="2m", show_default=True, help="For a connector to answer a check.")
+@click.option("--smtp", metavar="URL", help="For error emails: smtp://[USER@]HOST[:PORT] or smtps://….")
 @click.option("--mail-from", default="platform-stub@localhost", show_default=True, help="Their sender.")
 def serve(data: Path, check_timeout: str, smtp: str | None, mail_from: str, **settings: Any) -> None:
     """Run the stub until it is interrupted.

@@ -44,9 +44,7 @@ def run(name: str, due: datetime | None, wait: bool, data: Path) -> None:
 
 @task.command()
 @click.argument("name", required=False)
-@click.option(
-    "--limit", type=click.IntRange(1, 99_999), default=100, show_default=True, help="The newest so many."
-)
+@click.option("--limit", type=click.IntRange(1, 99_999), default=100, help="The newest so many, or else 100.")
 @json_option
 @with_client()
 def runs(client: Client, name: str | None, limit: int, as_json: bool) -> None:

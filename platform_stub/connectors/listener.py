@@ -22,6 +22,8 @@ _LOGIN_PAGE = "<!doctype html><title>Sign in</title><h1>Your session has expired
 
 
 class ConnectorListener:
+    """With `hold`, it keeps a poll waiting until there is news, as few platforms can."""
+
     def __init__(self, platform: Platform, hold: bool) -> None:
         self._platform = platform
         self._hold = hold

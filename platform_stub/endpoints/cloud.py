@@ -23,6 +23,8 @@ RUN_SECONDS = 3600
 
 
 class Cloud:
+    """Runs a driver with a time limit, and turns what goes wrong into `SourceFailed`, without secrets."""
+
     def __init__(self, endpoints: Endpoints) -> None:
         self._endpoints = endpoints
 

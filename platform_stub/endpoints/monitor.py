@@ -18,6 +18,8 @@ from platform_stub.times import Clock, parse_span
 
 @dataclass
 class Monitor:
+    """The only writer of the checks from which an endpoint's actual status follows."""
+
     database: Database
     endpoints: Endpoints
     cloud: Cloud

@@ -47,6 +47,8 @@ class Choice:
 
 @dataclass
 class Connectors:
+    """Asks connectors for data, tests and catalogs. `patience` is how long the last two may take."""
+
     queue: RequestQueue
     files: FileStore
     clock: Clock

@@ -51,6 +51,8 @@ class Rule:
 
 
 class Faults:
+    """Held in memory only, so a new process starts healthy."""
+
     def __init__(self, changed: Signal) -> None:
         self.changed = changed
         self.clear()

@@ -45,6 +45,8 @@ class StatusRow:
 
 @dataclass
 class StatusImporter:
+    """Rows are staged as their file arrives, and applied by `step` once the import lag has passed."""
+
     database: Database
     queue: RequestQueue
     faults: Faults

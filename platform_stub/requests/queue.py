@@ -166,9 +166,8 @@ class RequestQueue:
         self.changed.fire()
 
     def get(self, request_id: int) -> Request:
-        if 0 < request_id <= MAX_INTEGER and (
-            row := self._database.row("SELECT * FROM requests WHERE id = ?", request_id)
-        ):
+        is_possible = 0 < request_id <= MAX_INTEGER
+        if is_possible and (row := self._database.row("SELECT * FROM requests WHERE id = ?", request_id)):
             return _request(row)
         raise NotFound(f"There is no request {request_id}.")
 

@@ -67,14 +67,13 @@ async def save(visit: Visit) -> Reply:
 
     def from_form(form: Form) -> Document:
         old, draft = _old(visit), _target(visit)
+        saved_rows = old.iterations if old else []
         read_types(form.lines("parameters"))  # a mistake there is the cause of any in the grid
         return {
             "name": form.name_to_save(old, tasks.all()),
             **form.pick("schedule", "timezone", "login", "error_email"),
             **({"api_endpoint": draft.api.name} if draft.api else target_from(visit)),
-            "iterations": grid.iterations_from(
-                form, draft.parameters, old.iterations if old else [], visit.warn
-            ),
+            "iterations": grid.iterations_from(form, draft.parameters, saved_rows, visit.warn),
         }
 
     saved = tasks.save(await visit.document(from_form), visit.user, visit.warn)

@@ -59,6 +59,8 @@ class Run:
 
 @dataclass
 class Runs:
+    """Anyone may read runs. Only the scheduler changes them."""
+
     database: Database
     clock: Clock
     changed: Signal
@@ -119,14 +121,12 @@ class Runs:
         self._change(assignments, "state = 'READY'", run, now, task.login.id, task.target.fingerprint)
 
     def add_iteration(self, run: Run, number: int, parameters: str, request_id: int | None) -> None:
-        self.database.change(
-            "INSERT INTO iterations VALUES (?, ?, ?, ?, NULL)", run.id, number, parameters, request_id
-        )
+        columns = {"number": number, "parameters": parameters, "request_id": request_id}
+        self.database.insert("iterations", run_id=run.id, **columns)
 
     def end_iteration(self, run: Run, number: int, error: str = "") -> None:
-        self.database.change(
-            "UPDATE iterations SET error = ? WHERE run_id = ? AND number = ?", error, run.id, number
-        )
+        sql = "UPDATE iterations SET error = ? WHERE run_id = ? AND number = ?"
+        self.database.change(sql, error, run.id, number)
 
     def claim_commit(self, run: Run) -> None:
         self._change("committing = 1", "state = 'RUNNING' AND NOT committing", run)

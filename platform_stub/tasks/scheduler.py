@@ -34,6 +34,8 @@ MAX_BACKLOG = 100
 
 @dataclass
 class Scheduler:
+    """`step` makes and starts runs, and `jobs` carries out those that have started."""
+
     database: Database
     tasks: Tasks
     runs: Runs

@@ -69,6 +69,7 @@ def test_import_read_and_cancel(world, postgresql):
     eventually(sleepers)
     world.call("POST", f"/api/runs/{sleeping}/cancel")
     eventually(lambda: not sleepers())
+    server.execute("DROP TABLE stub_trades; DROP FUNCTION hang_up")
 
 
 @pytest.mark.parametrize(("engine", "quote"), [("postgresql", '"'), ("mariadb", "`")])
@@ -104,3 +105,4 @@ def test_tasks_import_into_a_table_and_then_fill_a_snapshot_from_it(world, clock
     assert world.run("fill").message == "2 rows from 1 iteration"
     publish("look", "import", select)
     assert world.call("POST", "/api/data/look", json={"rows": [{}]}).json() == {"imported": 0}
+    server.execute(f"DROP TABLE {table}")

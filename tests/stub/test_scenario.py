@@ -85,3 +85,10 @@ def test_a_password_is_hashed_and_not_exported(stub, tmp_path):
     assert [apply(stub.data, text, tmp_path).stdout.split()[0] for _ in range(2)] == ["created", "unchanged"]
     assert "horse" not in run(stub.data, "export").stdout + stub.platform.users.get("ann").password_hash
     assert stub.platform.users.log_in("Ann", "correct horse").name == "ann"
+
+
+def test_an_export_with_long_iterations_applies_again(world):
+    rows = [{"text": "[tasks]" * 30}, {"text": "short"}]
+    world.task("long", endpoint="/local", statement="SELECT :text", iterations=rows)
+    world.stub.apply(run(world.stub.data, "export").stdout)
+    assert world.platform.tasks.get("long").iterations == rows

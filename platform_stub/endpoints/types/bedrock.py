@@ -23,9 +23,7 @@ class BedrockDriver(Driver):
     runs = "prompt"
     settings = (
         Setting("url", "Runtime URL", "Like https://bedrock-runtime.eu-west-2.amazonaws.com."),
-        Setting(
-            "control_url", "Control URL", "For tests and the list of models. By default, follows the URL."
-        ),
+        Setting("control_url", "Control URL", "For tests and listing models. By default, follows the URL."),
         Setting("region", "Region"),
         Setting("access_key_id", "Access key ID"),
         Setting("secret_access_key", "Secret access key", secret=True),

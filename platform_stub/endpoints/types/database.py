@@ -33,9 +33,7 @@ _EXACT_DIGITS = 15  # what SQLite keeps of a floating-point number
 class DatabaseDriver(SourceDriver):
     runs = "statement"
     settings = (
-        Setting(
-            "url", "URL", "Like postgresql://db.example/plant, or sqlite:///plant.db in the data folder."
-        ),
+        Setting("url", "URL", "Like postgresql://db.example/plant, or sqlite:///a.db in the data folder."),
         *ADDRESS_PARTS,
         Setting("database", "Database"),
         *LOGIN,
