@@ -1,1 +1,1 @@
-"""Commands: arguments and printing only."""
+"""A module for each command: its arguments, its work and its printing."""

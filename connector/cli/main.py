@@ -1,21 +1,41 @@
-"""The `connector` command. Each command imports what it needs, so that the daemon stays small."""
+"""The `connector` command."""
 
+import importlib
 import os
 import sys
-from pathlib import Path
 
 import click
 
 from connector import __version__
-from connector.cli import certificates, jobs, queries, query, setup
-from connector.cli.options import config_option
+from connector.cli.options import BAD_CONFIGURATION
 from connector.model.errors import ConfigError, ConnectorError
 from connector.support.secrets import redact
 
-BAD_CONFIGURATION = 78
+# Each command is the function of its name, in the module of its name unless it shares one.
+COMMANDS = (
+    "adopt", "cancel", "cert", "check", "completion", "history", "init", "mark", "pause", "query", "reload",
+    "resume", "retry", "run", "status", "trigger",
+)  # fmt: skip
+_SHARED_MODULES = {"resume": "pause"}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    """Imports only the command that is asked for, so that the daemon doesn't carry the others."""
+
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.list_commands(context):
+            return None
+        module = importlib.import_module(f"connector.cli.{_SHARED_MODULES.get(name, name)}")
+        command: click.Command = getattr(module, name)
+        return command
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(__version__, prog_name="connector-agent")
 def connector() -> None:
     """Runs a platform's named queries behind a firewall, and sends the results back.
@@ -23,27 +43,6 @@ def connector() -> None:
     Start with `connector init`, then `connector check`. Exit codes: 0 done, 1 failed, 2 wrong usage,
     78 bad configuration.
     """
-
-
-@connector.command()
-@config_option
-@click.option("--once", is_flag=True, help="Poll once, run what is due, deliver, and exit.")
-def run(config: Path, once: bool) -> None:
-    """Run the agent.
-
-    SIGHUP reloads sources, queries and jobs. SIGTERM lets running jobs finish, then exits. With --once,
-    the exit code is 0 if the poll worked and nothing is left to deliver.
-    """
-    from connector.daemon.start import run_agent
-
-    sys.exit(run_agent(config, once))
-
-
-for command in (
-    *(setup.init, setup.check, setup.adopt, setup.completion, certificates.cert, query.query, queries.mark),
-    *(jobs.status, jobs.history, jobs.trigger, jobs.cancel, jobs.retry),
-):
-    connector.add_command(command)
 
 
 def main() -> None:

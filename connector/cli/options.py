@@ -1,15 +1,21 @@
-"""Options and printing that several commands share."""
+"""Options that several commands share."""
 
-import json
-import sys
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
-from connector.model.errors import InputError, one_line
+from connector.model.errors import InputError, quoted
 from connector.model.parameter_text import Typed, without_repeats
+from connector.model.times import Instant, in_utc
+from connector.model.units import parse_duration
+
+BAD_CONFIGURATION = 78  # the exit code, after which systemd doesn't restart
 
 config_option = click.option(
     "--config",
@@ -37,26 +43,18 @@ def _pairs(context: click.Context, argument: click.Parameter, given: Sequence[st
 pairs_argument = click.argument("values", nargs=-1, metavar="[NAME=VALUE]...", callback=_pairs)
 
 
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
-
-
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    table = Table(
-        *(Column(name, overflow="fold") for name in headings),
-        box=None,
-        pad_edge=False,
-        show_header=any(headings),
-    )
-    for row in rows:
-        # As Text, so that brackets in someone's value aren't read as markup.
-        table.add_row(*(Text("" if cell is None else one_line(str(cell), 2000)) for cell in row))
-    # In a pipe nothing is wrapped, so that grep finds it.
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
-    with console.capture() as captured:
-        console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+def read_time(option: str, text: str, zone: ZoneInfo, now: float, direction: int) -> float:
+    """An ISO 8601 time, a time of day or a duration. The last two count ahead (1) or back (-1) from now."""
+    with suppress(InputError):
+        return now + direction * parse_duration(text)
+    try:
+        if re.fullmatch(r"[0-9]{1,2}:[0-9]{2}", text.strip()):
+            clock = time.fromisoformat(text.strip().zfill(5))
+            moment = datetime.combine(datetime.fromtimestamp(now, zone), clock)
+            if (moment.replace(tzinfo=zone).timestamp() - now) * direction < 0:
+                moment += timedelta(days=direction)
+            return in_utc(moment, zone).timestamp()
+        return Instant.parse(text, zone).seconds
+    except (InputError, ValueError) as error:
+        cause = error if isinstance(error, InputError) else f"{quoted(text)} is not a time of day."
+        raise click.BadParameter(f"{cause} A duration like 2h will do too.", param_hint=option) from None

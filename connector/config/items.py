@@ -1,14 +1,14 @@
-"""A loaded config folder. The daemon imports this, but none of the parsers behind it."""
+"""A loaded config folder."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from connector.config.agent import AgentSettings
-from connector.model.errors import InputError, quoted, suggestion
+from connector.model.errors import ConfigError, InputError, quoted, suggestion
+from connector.model.job_schedules import JobSchedule
 from connector.model.queries import Query
-from connector.model.schedules import Schedule
 from connector.remote.settings import PlatformSettings
 from connector.sources.base import SourceSettings
 
@@ -19,18 +19,9 @@ FOLDERS = {"source": "sources", "query": "queries", "job": "jobs"}
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class LocalJob:
-    name: str
-    query: str
-    schedule: Schedule
-    catch_up: str
-    parameters: Mapping[str, str]
-
-
 @dataclass
 class Items:
-    """Sources, queries and jobs by lower-case name.
+    """Sources, queries and the schedules of the jobs folder, by lower-case name.
 
     `problems` is by label, like `query readings`. An item that has problems and is still here is
     the last good version of itself.
@@ -38,20 +29,41 @@ class Items:
 
     sources: dict[str, SourceSettings] = field(default_factory=dict)
     queries: dict[str, Query] = field(default_factory=dict)
-    jobs: dict[str, LocalJob] = field(default_factory=dict)
+    schedules: dict[str, JobSchedule] = field(default_factory=dict)
     problems: dict[str, list[str]] = field(default_factory=dict)
     hidden: set[str] = field(default_factory=set)  # broken queries that say `remote = false`
+    # By label, the causes of an item's problems that lie outside its own files, such as a missing secret.
+    outside_causes: dict[str, list[str]] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # by label, of each item's files
+
+    def counts(self) -> str:
+        return f"Sources: {len(self.sources)}, queries: {len(self.queries)}, jobs: {len(self.schedules)}."
+
+    def new_problems(self, known: Collection[str], digests: Mapping[str, str]) -> dict[str, list[str]]:
+        """Leaves out those of an agent that has problems with the `known` labels, and these digests."""
+        return {
+            label: problems
+            for label, problems in self.problems.items()
+            if label not in known or self.digests.get(label) != digests.get(label)
+        }
+
+    def require_as_tried(self, digests: Mapping[str, str], previous: "Items") -> None:
+        """The agent may find what a command did not, since it has its own user and environment."""
+        if self.digests != digests:
+            raise ConfigError("The files changed while they were tried. Run the command again.")
+        if problems := self.new_problems(previous.problems, previous.digests):
+            raise ConfigError(*(problem for found in problems.values() for problem in found))
 
     def kept_versions(self) -> list[str]:
-        kinds = {"source": self.sources.keys(), "query": self.queries.keys(), "job": self.jobs.keys()}
+        kinds = {"source": self.sources.keys(), "query": self.queries.keys(), "job": self.schedules.keys()}
         present = {f"{kind} {name}" for kind, names in kinds.items() for name in names}
         return [label for label in self.problems if label in present]
 
     def source(self, name: str) -> SourceSettings:
         return self._find("source", self.sources, name)
 
-    def job(self, name: str) -> LocalJob:
-        return self._find("job", self.jobs, name)
+    def schedule(self, name: str) -> JobSchedule:
+        return self._find("job", self.schedules, name)
 
     def query(self, name: str, for_platform: bool = False) -> Query:
         known = self.queries.get(name.lower())
@@ -67,10 +79,8 @@ class Items:
             return items[name.lower()]
         if admit_broken and (problems := self.problems.get(f"{kind} {name.lower()}")):
             raise InputError(f"The {kind} {name} is disabled by an error. {' '.join(problems)}")
-        hint = (
-            suggestion(name, items)
-            or f" There {'are: ' + ', '.join(sorted(items)[:20]) if items else 'is none'}."
-        )
+        others = f" There are: {', '.join(sorted(items)[:20])}." if items else " There is none."
+        hint = suggestion(name, items) or others
         raise InputError(f"There is no {kind} named {quoted(name)}.{hint}")
 
 

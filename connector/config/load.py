@@ -1,5 +1,6 @@
 """Reads the config folder."""
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -10,11 +11,12 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from connector.config.agent import AGENT_KEYS, AgentSettings
-from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items, LocalJob
+from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
 from connector.config.queries import parameters_in_file_name, read_query
 from connector.config.schedules import read_job
 from connector.model.errors import ConfigError, ConnectorError, InputError
 from connector.model.formats import Format
+from connector.model.job_schedules import JobSchedule
 from connector.model.queries import Query
 from connector.model.sources import SourceSettings
 from connector.model.units import parse_boolean
@@ -23,7 +25,7 @@ from connector.results.keys import FILE_KEYS, with_file_keys
 from connector.sources.registry import read_source
 from connector.support.keys import Key, read_keys
 from connector.support.properties import read_properties
-from connector.support.secrets import is_reference, redact
+from connector.support.secrets import is_reference, look_up, redact
 from connector.support.text import read_text
 
 T = TypeVar("T")
@@ -150,10 +152,10 @@ def load_items(
     items = loader.items
     loader.load("source", loader.source, into=items.sources, before=previous.sources)
     loader.load("query", loader.query, into=items.queries, before=previous.queries)
-    loader.load("job", loader.job, into=items.jobs, before=previous.jobs)
-    for key, job in list(items.jobs.items()):
+    loader.load("job", loader.job, into=items.schedules, before=previous.schedules)
+    for key, job in list(items.schedules.items()):
         if _secrets_in_file_name(job, items):  # its last good version is no longer safe
-            del items.jobs[key]
+            del items.schedules[key]
     return items
 
 
@@ -170,12 +172,30 @@ class _ItemLoader:
         self, kind: str, read: Callable[[str, list[Path]], T], into: dict[str, T], before: Mapping[str, T]
     ) -> None:
         for key, (name, paths) in _item_files(self._folder, FOLDERS[kind]).items():
+            label = f"{kind} {key}"
+            self.items.digests[label] = _digest(paths)
             try:
                 into[key] = _in_file(paths[0].relative_to(self._folder), partial(read, name, paths))
             except ConfigError as error:
-                self.items.problems[f"{kind} {key}"] = list(error.args)
+                self.items.problems[label] = list(error.args)
+                if causes := self._outside_causes(paths):
+                    self.items.outside_causes[label] = causes
                 if key in before:
                     into[key] = before[key]
+
+    def _outside_causes(self, paths: list[Path]) -> list[str]:
+        """What a broken item needs and can't have: a value to look up, or another item."""
+        causes = []
+        with suppress(ConnectorError):  # a file that can't be read has its own fault
+            for key, text in _item_values(paths).items():
+                needed = f"{key} {text}".lower()
+                if needed in self.items.problems and needed not in self.items.kept_versions():
+                    causes.append(f"The {key.lower()} {text} is disabled")
+                try:
+                    look_up(text, self._folder)
+                except InputError as error:
+                    causes.append(str(error))
+        return causes
 
     def source(self, name: str, paths: list[Path]) -> SourceSettings:
         return read_source(name, _item_values(paths), self._zone, self._folder)
@@ -188,7 +208,7 @@ class _ItemLoader:
                 self.items.hidden.add(name.lower())
         return read_query(name, values, self.items, self._zone, self._folder, self._file_format)
 
-    def job(self, name: str, paths: list[Path]) -> LocalJob:
+    def job(self, name: str, paths: list[Path]) -> JobSchedule:
         job = read_job(name, _item_values(paths), self.items, self._zone, self._folder)
         if secrets := _secrets_in_file_name(job, self.items):
             raise InputError(
@@ -198,11 +218,24 @@ class _ItemLoader:
         return job
 
 
-def _secrets_in_file_name(job: LocalJob, items: Items) -> list[str]:
+def _secrets_in_file_name(job: JobSchedule, items: Items) -> list[str]:
     """The job's looked-up parameters that its query puts into the names of files."""
     query = items.queries.get(job.query.lower())
     shown = parameters_in_file_name(query.file_name) if query else set()
-    return [name for name, text in job.parameters.items() if name.lower() in shown and is_reference(text)]
+    return [
+        name
+        for values in job.iterations.values()
+        for name, text in values.items()
+        if name.lower() in shown and is_reference(text)
+    ]
+
+
+def _digest(paths: list[Path]) -> str:
+    """Tells `connector reload` which items have changed."""
+    try:
+        return hashlib.sha256(repr(sorted(_item_values(paths).items())).encode()).hexdigest()
+    except ConnectorError as error:
+        return str(error)
 
 
 def _item_files(folder: Path, subfolder: str) -> dict[str, tuple[str, list[Path]]]:

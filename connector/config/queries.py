@@ -1,5 +1,6 @@
 """queries/NAME.properties."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -84,6 +85,7 @@ def read_query(
         remote=keys["remote"],
         description=keys["description"] or "",
         incremental=incremental,
+        sql_hash=hashlib.sha256(keys["sql"].encode()).hexdigest() if keys.get("sql") else None,
         keeps_mark=keeps_mark,
     )
 

@@ -35,10 +35,10 @@ def read_format(
     """`given` is the query's file as it was written, and `defaults` are the platform file's."""
     written = {name.lower() for name, text in given.items() if text}
     if source_type.sends_files:
-        if misfits := [key.name for key in FORMAT_KEYS if key.name in written]:
+        if misfits := [key.name for key in FORMAT_KEYS if key.name in written - {"max_file_size"}]:
             reason = "a folder's files are sent byte for byte, so it doesn't apply. Remove it."
             raise ConfigError(*(f"{name}: {reason}" for name in misfits))
-        return Format()
+        return Format(max_file_size=with_file_keys(defaults, keys).max_file_size)
     name = keys["format"]
     if problems := _misfits(name, written, source_type):
         raise ConfigError(*problems)

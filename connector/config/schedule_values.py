@@ -13,7 +13,7 @@ def is_formula(text: str) -> bool:
     return text.startswith("=")
 
 
-def job_values(texts: Mapping[str, str], folder: Path, compute: Callable[[str], Any]) -> dict[str, Any]:
+def schedule_values(texts: Mapping[str, str], folder: Path, compute: Callable[[str], Any]) -> dict[str, Any]:
     values = {}
     for name, text in texts.items():
         try:

@@ -1,16 +1,19 @@
 """jobs/NAME.properties."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from connector.config.increments import refuse_references
-from connector.config.items import Items, LocalJob
-from connector.config.schedule_values import is_formula, job_values
+from connector.config.items import Items
+from connector.config.schedule_values import is_formula, schedule_values
 from connector.formulas import check_value
 from connector.model.errors import ConfigError, InputError
+from connector.model.job_schedules import JobSchedule
 from connector.model.parameters import Parameter, bind
+from connector.model.queries import Query
 from connector.model.schedules import Schedule
 from connector.model.times import parse_zone
 from connector.support.keys import Key, choice, read_keys
@@ -21,28 +24,64 @@ JOB_KEYS = (
     Key("timezone", parse_zone, "For its schedule and parameters; by default the agent's."),
     Key("catch_up", choice("latest", "all", "none"), "Which runs missed while the agent was down.", "latest"),
     Key("param.", str, "A parameter's value, or a formula that starts with =.", looked_up_later=True),
+    Key(
+        "iteration.",
+        str,
+        "One of several parameter sets, as iteration.north.meter = M1.",
+        looked_up_later=True,
+    ),
 )
 
 
-def read_job(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, folder: Path) -> LocalJob:
+def read_job(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, folder: Path) -> JobSchedule:
     keys = read_keys(given, JOB_KEYS, folder)
-    zone, values, problems = keys["timezone"] or zone, keys["param."], []
+    zone = keys["timezone"] or zone
     query = items.query(keys["query"])
-    # A formula's type shows only when it runs, so here it is only parsed, and stands in as null.
-    computed = {key.lower() for key, text in values.items() if is_formula(text)}
-    declared = [_optional(p) if p.name.lower() in computed else p for p in query.parameters]
+    iterations = _iterations(keys["iteration."], shared=keys["param."])
+    problems = []
+    for iteration, values in iterations.items():
+        try:
+            _check_values(query, values, zone, folder)
+        except InputError as error:
+            problems.append(f"iteration.{iteration}: {error}" if iteration else str(error))
     try:
-        refuse_references(values.values() if query.incremental else ())
-        bind(declared, job_values(values, folder, check_value), zone)
-    except InputError as error:
-        problems.append(str(error))
-    try:
-        schedule = Schedule.parse(keys["schedule"], zone)
+        times = Schedule.parse(keys["schedule"], zone)
     except InputError as error:
         problems.append(f"schedule: {error}")
     if problems:
         raise ConfigError(*problems)
-    return LocalJob(name, query.name, schedule, keys["catch_up"], values)
+    return JobSchedule(name, query.name, times, keys["catch_up"], iterations)
+
+
+def _iterations(given: Mapping[str, str], shared: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Each has the values of `param.*`, but for those that it sets itself."""
+    own: dict[str, dict[str, str]] = {}
+    for key, text in given.items():
+        match = re.fullmatch(r"([\w-]{1,60})\.([^.]+)", key)
+        if not match:
+            raise InputError(
+                f"iteration.{key}: write iteration.NAME.PARAMETER = VALUE, as in iteration.north.meter = M1, "
+                "with letters, digits, _ and - in the name."
+            )
+        own.setdefault(match[1].lower(), {})[match[2]] = text
+    iterations = {}
+    for name, values in own.items():
+        overridden = {parameter.lower() for parameter in values}
+        inherited = {key: text for key, text in shared.items() if key.lower() not in overridden}
+        iterations[name] = inherited | values
+    return iterations or {"": dict(shared)}
+
+
+def _check_values(query: Query, values: Mapping[str, str], zone: ZoneInfo, folder: Path) -> None:
+    if query.incremental:
+        refuse_references(values.values())
+    # A formula's type shows only when it runs, so here it is only parsed, and stands in as null.
+    computed = {name.lower() for name, text in values.items() if is_formula(text)}
+    declared = [
+        _optional(parameter) if parameter.name.lower() in computed else parameter
+        for parameter in query.parameters
+    ]
+    bind(declared, schedule_values(values, folder, check_value), zone)
 
 
 def _optional(parameter: Parameter) -> Parameter:

@@ -1,1 +1,1 @@
-"""Puts the daemon together."""
+"""Threads, signals, systemd and metrics around the stages."""

@@ -5,9 +5,13 @@ import time
 from schedule import Scheduler
 
 from connector.daemon.snapshot import last_successes
+from connector.model.jobs import Finished
 from connector.net.tls import Identity
-from connector.stages.stages import Stages
+from connector.stages.handlers import trim_kept_files
+from connector.stages.stages import Stages, log_finished
 from connector.support.logs import log
+
+FINISHED_BY_COMMANDS = "finished_by_commands"  # a fact in the journal
 
 
 class Chores:
@@ -30,6 +34,7 @@ class Chores:
             log.warning("%s", warning)
 
     def prune(self) -> None:
+        trim_kept_files(self._stages.config, self._stages.journal)
         stop_at = time.monotonic() + 10
         while self._stages.prune() and time.monotonic() < stop_at:
             time.sleep(0.05)  # lets the stages have the journal
@@ -39,3 +44,13 @@ class Chores:
         journal = self._stages.journal
         known = {name: time for name, time in last_successes(self._stages).items() if time}
         journal.set_fact("last_success", (journal.fact("last_success") or {}) | known)
+
+    def log_what_commands_finished(self) -> None:
+        """So that a job which the operator cancelled ends with its line in the agent's log too."""
+        journal = self._stages.journal
+        with journal.together():
+            jobs = journal.fact(FINISHED_BY_COMMANDS)
+            if jobs:
+                journal.set_fact(FINISHED_BY_COMMANDS, [])
+        for job in jobs or ():
+            log_finished(Finished(**job))

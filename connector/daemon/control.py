@@ -1,6 +1,7 @@
-"""A socket in the state folder. Connecting wakes the agent, which answers with how it is doing.
+"""A socket in the state folder. A command sends a line of JSON, and the agent answers with one.
 
 Commands make their changes in the journal, so they work the same whether or not the agent runs.
+An empty message then wakes the agent, which answers with how it is doing.
 """
 
 import json
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from connector.journal.database import JournalUnavailable
 from connector.model.errors import ConnectorError
 
 _NAME = "agent.sock"
@@ -30,7 +32,7 @@ def _address(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def serve_control(folder: Path, answer: Callable[[], dict[str, Any]]) -> None:
+def serve_control(folder: Path, answer: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     listener = socket.socket(socket.AF_UNIX)
     try:
         (folder / _NAME).unlink(missing_ok=True)
@@ -44,20 +46,24 @@ def serve_control(folder: Path, answer: Callable[[], dict[str, Any]]) -> None:
 
     def serve() -> None:
         while True:
-            with suppress(OSError), listener.accept()[0] as connection:
+            with suppress(OSError, ValueError, JournalUnavailable), listener.accept()[0] as connection:
                 connection.settimeout(5)
-                connection.sendall(json.dumps(answer()).encode())
+                with connection.makefile("rb") as reader:
+                    message = json.loads(reader.readline())
+                connection.sendall(json.dumps(answer(message)).encode())
 
     threading.Thread(target=serve, name="control", daemon=True).start()
 
 
-def ask_agent(folder: Path) -> dict[str, Any] | None:
+def ask_agent(folder: Path, **message: object) -> dict[str, Any] | None:
     """None if no agent is running."""
     with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(10)
+        connection.settimeout(60 if message else 10)
         try:
             with _address(folder) as address:
                 connection.connect(address)
+            with suppress(BrokenPipeError):  # its answer may still be there to read
+                connection.sendall(json.dumps(message).encode() + b"\n")
             with connection.makefile("rb") as reader:
                 answer: dict[str, Any] = json.load(reader)
                 return answer

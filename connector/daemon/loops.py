@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from connector.journal.database import JournalUnavailable
-from connector.support.health import Health
+from connector.support.health import Activity, Health, Subject
 
-JOURNAL = "Writing the journal"
+_WRITING_JOURNAL = Subject(Activity.WRITING_JOURNAL)
 
 
 class Sleeper(Protocol):
@@ -31,7 +31,10 @@ class Bell:
 
 
 class Loop(threading.Thread):
-    """`patience` is how long one step may take before the watchdog calls it stuck."""
+    """Calls `step`, and sleeps for the seconds that it returns or until woken. It ends on `stop`.
+
+    A step counts as stuck after `patience` seconds, from its start or from the last `progress`.
+    """
 
     def __init__(
         self,
@@ -40,41 +43,49 @@ class Loop(threading.Thread):
         health: Health,
         patience: float,
         sleeper: Sleeper | None = None,
+        progress: Callable[[], float | None] = lambda: None,
     ) -> None:
         super().__init__(name=name, daemon=True)
-        self._step, self._health, self._patience = step, health, patience
+        self._step, self._health = step, health
+        self._patience, self._progress = patience, progress
         self._sleeper = sleeper or Bell()
-        self._running, self._blocked = True, False
+        self._stops = self._stops_after_one_step = self._journal_failed = False
         self._busy_since: float | None = None
-        self.stepped = threading.Event()
+        self.has_stepped = False
         self.wake = self._sleeper.wake
 
+    def start_for_one_step(self) -> None:
+        self._stops_after_one_step = True
+        self.start()
+
     def run(self) -> None:
-        while self._running:
+        while not self._stops:
             self._busy_since = time.monotonic()
-            pause = self.step()
-            self._busy_since = None
-            if not self.stepped.is_set():
-                self.stepped.set()
+            pause = self._try_step()
+            self._busy_since, self.has_stepped = None, True
+            if self._stops_after_one_step:
+                return
             if pause:
                 self._sleeper.wait(pause)
 
-    def step(self) -> float:
+    def _try_step(self) -> float:
         try:
             pause = self._step()
         except JournalUnavailable as error:
-            self._blocked = True
-            self._health.failed(JOURNAL, error)
+            self._journal_failed = True
+            self._health.failed(_WRITING_JOURNAL, error)
             return 1
-        if self._blocked:
-            self._blocked = False
-            self._health.succeeded(JOURNAL)
+        if self._journal_failed:
+            self._journal_failed = False
+            self._health.succeeded(_WRITING_JOURNAL)
         return pause
 
     def stop(self) -> None:
-        self._running = False
+        self._stops = True
         self.wake()
 
-    def stuck(self, last_progress: float | None = None) -> bool:
+    def is_stuck(self) -> bool:
         since = self._busy_since
-        return since is not None and time.monotonic() - max(since, last_progress or since) > self._patience
+        if since is None:
+            return False
+        return time.monotonic() - max(since, self._progress() or since) > self._patience

@@ -10,51 +10,95 @@ from prometheus_client import CollectorRegistry, Histogram, Metric, generate_lat
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from connector.daemon.snapshot import last_successes, problems
+from connector.daemon.problems import all_problems
+from connector.daemon.snapshot import last_successes
 from connector.journal.reports import OPEN_STATES, OUTCOMES
 from connector.model.errors import ConnectorError
+from connector.model.failures import Trouble
+from connector.model.jobs import Outcome
+from connector.model.outages import ALL_SOURCES, Scope
 from connector.net.tls import Identity
+from connector.stages.handlers import spooled_bytes
 from connector.stages.stages import Stages
 
 _SECONDS = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 14400)
 
 
-def _labelled(family: Any, name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
-    metric = family(f"connector_{name}", meaning, labels=[label])
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(f"connector_{name}", meaning, value=float(value or 0))
+
+
+def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    metric = GaugeMetricFamily(f"connector_{name}", meaning, labels=[label])
     for label_value, value in values.items():
         metric.add_metric([label_value], value)
-    return metric  # type: ignore[no-any-return]
+    return metric
 
 
 class _Readings(Collector):
+    """Read afresh for each scrape."""
+
     def __init__(self, stages: Stages, identity: Identity) -> None:
         self._stages, self._identity = stages, identity
 
     def collect(self) -> Iterator[Metric]:
-        stages, certificate = self._stages, self._identity.certificate
-        last, counts = last_successes(stages), stages.journal.reports.job_counts()
-        for name, meaning, value in (
-            ("last_poll_timestamp_seconds", "When a poll last succeeded.", last["poll"]),
-            ("last_upload_timestamp_seconds", "When a file was last acknowledged.", last["upload"]),
-            (
-                "stalled",
-                "1 while polls or uploads keep failing.",
-                any(p["stalled"] for p in problems(stages)),
-            ),
-            ("config_errors", "Sources, queries and jobs with errors.", len(stages.config.items.problems)),
-            ("spool_limit_bytes", "The limit for each handler.", stages.config.agent.spool_limit),
-            (
-                "certificate_expiry_timestamp_seconds",
-                "When it expires.",
-                certificate and certificate.not_after,
-            ),
-        ):
-            yield GaugeMetricFamily(f"connector_{name}", meaning, value=float(value or 0))
-        open_jobs, finished = ({name: counts[name] for name in names} for names in (OPEN_STATES, OUTCOMES))
-        unsent = {stages.config.platform.result_handler: 0} | stages.journal.outbox.unsent_bytes()
-        yield _labelled(GaugeMetricFamily, "jobs", "Open jobs.", "state", open_jobs)
-        yield _labelled(CounterMetricFamily, "jobs_finished", "Finished jobs.", "outcome", finished)
-        yield _labelled(GaugeMetricFamily, "spool_bytes", "Unsent results.", "handler", unsent)
+        yield from self._of_the_agent()
+        yield from self._of_jobs()
+        yield from self._of_sources()
+
+    def _of_the_agent(self) -> Iterator[Metric]:
+        stages, config = self._stages, self._stages.config
+        last, certificate = last_successes(stages), self._identity.certificate
+        is_stalled = any(problem.stalled for problem in all_problems(stages))
+        spooled = {config.platform.result_handler: 0} | spooled_bytes(config, stages.journal)
+        yield _gauge("last_poll_timestamp_seconds", "When a poll last succeeded.", last["poll"])
+        yield _gauge("last_upload_timestamp_seconds", "When a file was last acknowledged.", last["upload"])
+        yield _gauge("stalled", "1 while polls or uploads keep failing, or trouble holds jobs.", is_stalled)
+        yield _gauge("config_errors", "Sources, queries and jobs with errors.", len(config.items.problems))
+        yield _gauge("spool_limit_bytes", "The limit for each handler.", config.agent.spool_limit)
+        yield _gauges("spool_bytes", "Unsent and refused results.", "handler", spooled)
+        expiry = certificate.not_after if certificate else None
+        yield _gauge("certificate_expiry_timestamp_seconds", "When it expires.", expiry)
+
+    def _of_jobs(self) -> Iterator[Metric]:
+        reports, queries = self._stages.journal.reports, self._stages.config.items.queries
+        counts = reports.job_counts()
+        yield _gauges("jobs", "Open jobs.", "state", {state: counts[state] for state in OPEN_STATES})
+        in_all = CounterMetricFamily("connector_jobs_finished", "Finished jobs.", labels=["outcome"])
+        for outcome in OUTCOMES:
+            in_all.add_metric([outcome], counts[outcome])
+        yield in_all
+        by_query = CounterMetricFamily(
+            "connector_query_jobs_finished", "Finished jobs of each query.", labels=["query", "outcome"]
+        )
+        # Each starts at 0, since `increase` can't see a series' first step.
+        outcomes = {(name, outcome): 0 for name in queries for outcome in ("success", "failed")}
+        last_success = dict.fromkeys(queries, 0.0)
+        for name, outcome, count, last_at in reports.outcomes():
+            if name in queries:
+                outcomes[name, outcome] = count
+                if outcome == Outcome.SUCCESS:
+                    last_success[name] = last_at or 0
+        for (name, outcome), count in outcomes.items():
+            by_query.add_metric([queries[name].name, outcome], count)
+        yield by_query
+        named = {queries[name].name: time for name, time in last_success.items()}
+        yield _gauges("last_success_timestamp_seconds", "When a job last succeeded.", "query", named)
+
+    def _of_sources(self) -> Iterator[Metric]:
+        holds, now = self._stages.journal.holds, self._stages.clock.now()
+        outages = holds.outages()
+        paused = {name for name, pause in holds.pauses().items() if pause.is_on(now)}
+        sources = self._stages.config.items.sources
+        down = {name for scope, name in outages if scope is Scope.SOURCE}
+        for (scope, name), outage in outages.items():
+            query = self._stages.config.items.queries.get(name)
+            if query and scope is Scope.QUERY and outage.trouble is Trouble.SOURCE:
+                down.add(query.source.lower())
+        up = {source.name: key not in down for key, source in sources.items()}
+        yield _gauges("source_up", "0 if the last try to reach it failed.", "source", up)
+        resting = {source.name: bool({key, ALL_SOURCES} & paused) for key, source in sources.items()}
+        yield _gauges("source_paused", "1 while the operator has paused it.", "source", resting)
 
 
 def serve_metrics(
@@ -77,7 +121,7 @@ def serve_metrics(
         if path != "/healthz":
             return 404, b"Try /metrics or /healthz.\n"
         # No causes here: anyone who can reach the port can read this.
-        failing = [problem["what"] for problem in problems(stages) if problem["stalled"]] + stuck()
+        failing = [problem.what for problem in all_problems(stages) if problem.stalled] + stuck()
         return (503, f"stalled: {', '.join(failing)}\n".encode()) if failing else (200, b"ok\n")
 
     class Handler(BaseHTTPRequestHandler):

@@ -6,8 +6,10 @@ from pathlib import Path
 
 from connector.config.items import PLATFORM_FILE
 from connector.config.load import load_configuration
-from connector.daemon.daemon import Daemon
-from connector.daemon.events import Events
+from connector.daemon.agent import Agent
+from connector.daemon.once import run_once
+from connector.daemon.service import run_service
+from connector.daemon.supervisor import Events
 from connector.journal.folder import locked
 from connector.journal.store import Journal
 from connector.model.errors import ConfigError
@@ -15,6 +17,7 @@ from connector.model.times import Clock
 from connector.net.tls import Identity
 from connector.remote.connect import open_destination, platform_client
 from connector.remote.request_object import RequestObject
+from connector.stages.context import Context
 from connector.stages.stages import Stages
 from connector.support.health import Health
 from connector.support.logs import start_logging
@@ -34,18 +37,21 @@ def run_agent(folder: Path, once: bool) -> int:
     except ConfigError as error:
         raise ConfigError(f"{folder / PLATFORM_FILE}: {error}") from None
     with locked(config.agent.state_dir):
-        journal, pool = Journal(config.agent.state_dir, clock), WorkerPool(config.agent.state_dir / "spool")
+        journal = Journal(config.agent.state_dir, clock)
         try:
             journal.require_owner(platform.service_url, platform.connector_name)
             journal.set_owner(platform.service_url, platform.connector_name)
-            journal.recover()
-            client = platform_client(platform, identity)
-            destination = open_destination(platform, client, journal.spool)
+            pool, client = WorkerPool(journal.spool.folder), platform_client(platform, identity)
             stages = Stages(
-                config, journal, RequestObject(platform, client), destination, pool, health, clock
+                Context(config, journal, health, clock),
+                listings=RequestObject(platform, client),
+                destination=open_destination(platform, client),
+                workers=pool,
+                started_by_operator=not once,
             )
-            daemon = Daemon(stages, identity, pool, events)
-            code = daemon.run_once() if once else daemon.run()
+            journal.recover()
+            agent = Agent(stages, identity, pool, events)
+            code = run_once(agent) if once else run_service(agent)
             pool.close()
             return code
         finally:

@@ -1,129 +1,91 @@
-"""The journal's SQLite file: transactions, migrations, and what follows a commit."""
+"""What the journal needs of a database, and what all of its parts share."""
 
-import sqlite3
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields
+from functools import partial
+from typing import Any, Protocol
 
-from connector.model.errors import ConfigError, ConnectorError
+from connector.model.failures import HostTrouble
+from connector.model.jobs import Finished
 from connector.model.times import Clock
 from connector.results.spool import Spool
 
-_MIGRATIONS = Path(__file__).with_name("migrations")
-FORMAT_VERSION = len(list(_MIGRATIONS.glob("*.sql")))
-# Jobs that have started and have no result yet. Spelled as in the index `jobs_started`, so that it is used.
-STARTED = "position IS NOT NULL AND state <> 'done' AND state <> 'delivering'"
 
-
-class JournalUnavailable(ConnectorError):
+class JournalUnavailable(HostTrouble):
     """Nothing was saved. The same transition can be tried again."""
+
+
+class Database(Protocol):
+    """Takes SQL that SQLite 3.26 and PostgreSQL both read, with `:name` parameters.
+
+    A parameter after IN is a list, and is written without brackets: `id IN :ids`.
+    """
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Transactions take turns, and one inside another joins it."""
+
+    def after_commit(self, action: Callable[[], object]) -> None: ...
+
+    def rows(self, sql: str, /, **values: Any) -> Sequence[Any]: ...
+
+    def value(self, sql: str, /, **values: Any) -> Any:
+        """The first column of the first row, or None."""
+
+    def change(self, sql: str, /, **values: Any) -> int:
+        """Returns how many rows it changed."""
+
+    def insert(self, table: str, /, **values: Any) -> int:
+        """Adds a row to a table that has a `number`, and returns that."""
+
+    def close(self) -> None: ...
+
+    def close_for_exit(self) -> None:
+        """A thread that comes later waits for ever, rather than fails."""
+
+
+def _nothing(*arguments: object) -> None:
+    pass
 
 
 @dataclass
 class Bells:
-    """Rung after a commit that gives a stage something to do."""
+    """Each is rung after a commit that gives a stage something to do."""
 
-    jobs: Callable[[], None] = lambda: None
-    delivered: Callable[[], None] = lambda: None
-    files: Callable[[], None] = lambda: None
-    statuses: Callable[[], None] = lambda: None
+    jobs: Callable[[], None] = _nothing
+    files: Callable[[], None] = _nothing
+    delivered: Callable[[], None] = _nothing
+    statuses: Callable[[], None] = _nothing
+    finished: Callable[[Finished], None] = _nothing
 
 
-class Database:
-    """One connection that all threads share. A transaction inside another joins it."""
+@dataclass
+class Storage:
+    database: Database
+    spool: Spool
+    clock: Clock
+    bells: Bells = field(default_factory=Bells)
 
-    def __init__(self, path: Path, spool: Spool, clock: Clock) -> None:
-        self.clock, self.bells = clock, Bells()
-        self._path, self._spool = path, spool
-        self._lock = threading.RLock()
-        self._to_ring: set[Callable[[], None]] = set()
-        self._to_release: list[str | None] = []
-        try:
-            self._connection = sqlite3.connect(
-                path, timeout=10, isolation_level=None, check_same_thread=False
-            )
-        except sqlite3.Error as error:
-            raise self._explained(error) from None
-        for pragma in (
-            "journal_mode = WAL",
-            "synchronous = FULL",
-            "foreign_keys = ON",
-            "temp_store = MEMORY",
-        ):
-            self.rows(f"PRAGMA {pragma}")
-        self._migrate()
 
-    def _migrate(self) -> None:
-        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
-            raise ConfigError(
-                f"{self._path} has format {version}, and this release knows up to {FORMAT_VERSION}. "
-                "Install the newer release again."
-            )
-        for number in range(version + 1, FORMAT_VERSION + 1):
-            script = (_MIGRATIONS / f"{number}.sql").read_text()
-            try:
-                self._connection.executescript(
-                    f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT"
-                )
-            except sqlite3.Error as error:
-                self._connection.rollback()
-                if self.value("PRAGMA user_version") < number:  # else another process was just ahead of us
-                    raise self._explained(error) from None
+class Part:
+    """One part of the journal."""
 
-    def _explained(self, error: sqlite3.Error) -> Exception:
-        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
-            hint = "Check the disk's free space, and that this user may write there."
-        elif type(error) is sqlite3.DatabaseError:
-            hint = "Stop the agent and move the state folder aside. Open requests are then fetched again."
-        else:
-            return error  # our own mistake, which no retry would mend
-        return JournalUnavailable(f"The journal {self._path} can't be used: {error}. {hint}")
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._db, self._clock, self._bells = storage.database, storage.clock, storage.bells
 
-    def rows(self, sql: str, *values: Any) -> Sequence[Any]:
-        with self._lock:
-            try:
-                return self._connection.execute(sql, values).fetchall()
-            except sqlite3.Error as error:
-                raise self._explained(error) from None
+    def _release(self, spool_keys: Iterable[str | None]) -> None:
+        """Removes files from the spool, once the journal no longer names them."""
+        if keys := list(filter(None, spool_keys)):
+            self._db.after_commit(partial(self._storage.spool.remove, keys))
 
-    def value(self, sql: str, *values: Any) -> Any:
-        rows = self.rows(sql, *values)
-        return rows[0][0] if rows else None
+    def _delete_with_content(self, table: str, condition: str, **values: Any) -> None:
+        """For the tables that have a `spool_key`."""
+        if rows := self._db.rows(f"SELECT spool_key FROM {table} WHERE {condition}", **values):
+            self._db.change(f"DELETE FROM {table} WHERE {condition}", **values)
+            self._release(key for (key,) in rows)
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._lock:
-            if self._connection.in_transaction:
-                yield
-                return
-            self._to_ring, self._to_release = set(), []
-            to_ring, to_release = self._to_ring, self._to_release
-            self.rows("BEGIN IMMEDIATE")
-            try:
-                yield
-                self.rows("COMMIT")
-            finally:
-                if self._connection.in_transaction:
-                    self.rows("ROLLBACK")
-        for ring in to_ring:
-            ring()
-        self._spool.remove(to_release)
 
-    def ring(self, *bells: Callable[[], None]) -> None:
-        self._to_ring.update(bells)
-
-    def release(self, rows: Iterable[Sequence[Any]]) -> None:
-        """Removes spool files, named in the first column, once the journal no longer names them."""
-        self._to_release += [row[0] for row in rows]
-
-    def close(self) -> None:
-        with self._lock:
-            self._connection.close()
-
-    def close_for_exit(self) -> None:
-        """Keeps the lock, so that a thread still on the network waits rather than fails."""
-        self._lock.acquire()
-        self._connection.close()
+def columns_of(record: type[Any], table: str) -> str:
+    """The SQL that selects a dataclass's fields, in their order."""
+    return ", ".join(f"{table}.{column.name}" for column in fields(record))

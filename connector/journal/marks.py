@@ -1,79 +1,167 @@
-"""How far incremental queries, folders and local schedules have got."""
+"""How far increments and folders have got.
 
-from connector.journal.database import STARTED, Database
-from connector.model.errors import InputError
-from connector.model.marks import Mark
+A result proposes a mark, which comes into effect when the platform has all of its files. If only some
+arrive, their receipts tell the next attempt what not to send again.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+
+from connector.journal.database import Part
+from connector.model.content import Content
+from connector.model.failures import HostTrouble
+from connector.model.marks import Mark, MarkOwner
 
 ANY_PARAMETERS = "*"
+_IN_EFFECT = 0  # in place of the number of a job that proposes it
+_OF_OWNER = "query = :query AND parameters = :parameters"
+# So that one status row can hold their names beside the job's own. The next Success names the rest.
+_MOST_ARRIVALS_TAKEN_OVER = 400
 
 
-class Marks:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+class Marks(Part):
+    def values(self) -> list[tuple[str, str, str]]:
+        """The query, parameters and value of each increment's mark."""
+        sql = "SELECT query, parameters, value FROM marks WHERE job = 0 AND value IS NOT NULL ORDER BY 1, 2"
+        return list(self._db.rows(sql))
 
-    def begin_run(self, query: str, parameters: str) -> Mark:
-        """The mark that a run starts from. It also takes over the rows of any increment that was refused."""
-        refused = "query = ? AND parameters = ? AND job <> 0"
-        self._db.rows(
-            f"UPDATE files SET overtaken = 1 WHERE job IN (SELECT job FROM marks WHERE {refused})",
-            query,
-            parameters,
-        )
-        self._remove(refused, query, parameters)
+    def keep(self, query: str) -> bool:
+        """Lets the query's marks go on under whatever definition its next run has."""
+        return bool(self._db.change("UPDATE marks SET origin = NULL WHERE query = :query", query=query))
+
+    # The rest is for `Lifecycle`, which calls it inside its transactions.
+
+    def in_effect(self, owner: MarkOwner) -> Mark:
+        """Raises HostTrouble if the mark was made under another definition of the query."""
+        key = {"query": owner.query, "parameters": owner.parameters}
         rows = self._db.rows(
-            """SELECT position, since, spool_key FROM marks
-               WHERE query = ?1 AND parameters IN (?2, ?3) AND job = 0 ORDER BY parameters = ?3""",
-            query,
-            parameters,
-            ANY_PARAMETERS,
+            """SELECT value, since, spool_key, origin FROM marks
+               WHERE query = :query AND parameters IN (:parameters, :any) AND job = 0
+               ORDER BY parameters = :any""",
+            any=ANY_PARAMETERS,
+            **key,
         )
-        return Mark(*rows[0]) if rows else Mark()
+        value, since, sent, origin = rows[0] if rows else (None, None, None, None)
+        if origin is not None:
+            _require_same_origin(owner, json.loads(origin))
+        elif sent is not None:
+            self._db.change(
+                f"UPDATE marks SET origin = :origin WHERE {_OF_OWNER} AND job = 0",
+                origin=json.dumps(owner.origin),
+                **key,
+            )
+        receipts = self._db.rows(
+            f"""SELECT size, digest, inline, spool_key FROM receipts
+                WHERE {_OF_OWNER} AND arrived = 1 ORDER BY number""",
+            **key,
+        )
+        return Mark(value, since, sent, tuple(Content(*row) for row in receipts))
 
-    def propose(self, job: int, query: str, parameters: str, mark: Mark) -> None:
-        self._db.rows(
-            "INSERT INTO marks VALUES (?, ?, ?, ?, ?, ?)",
-            query,
-            parameters,
-            job,
-            mark.value,
-            mark.since,
-            mark.sent,
+    def propose(self, job: int, owner: MarkOwner, mark: Mark) -> None:
+        self._add(owner.query, owner.parameters, job, mark, json.dumps(owner.origin))
+
+    def _add(self, query: str, parameters: str, job: int, mark: Mark, origin: str | None) -> None:
+        self._db.change(
+            """INSERT INTO marks (query, parameters, job, value, since, spool_key, origin)
+               VALUES (:query, :parameters, :job, :value, :since, :sent, :origin)""",
+            query=query,
+            parameters=parameters,
+            job=job,
+            value=mark.value,
+            since=mark.since,
+            sent=mark.sent,
+            origin=origin,
         )
+
+    def add_receipt(self, job: int, owner: MarkOwner, receipt: Content) -> int:
+        return self._db.insert(
+            "receipts",
+            job=job,
+            query=owner.query,
+            parameters=owner.parameters,
+            size=receipt.size,
+            digest=receipt.digest,
+            spool_key=receipt.key,
+            inline=receipt.inline,
+        )
+
+    def receipt_arrived(self, number: int) -> None:
+        self._db.change("UPDATE receipts SET arrived = 1 WHERE number = :number", number=number)
 
     def confirm(self, job: int) -> None:
-        """Puts the job's proposed mark, if it has one, into effect."""
+        """Puts the job's proposed mark, if it has one, into effect. It covers all receipts so far."""
+        proposed = "job = :job AND job <> 0"
         for query, parameters in self._db.rows(
-            "SELECT query, parameters FROM marks WHERE job = ? AND job <> 0", job
+            f"SELECT query, parameters FROM marks WHERE {proposed}", job=job
         ):
-            self._remove("query = ? AND parameters = ? AND job = 0", query, parameters)
-            self._db.rows("UPDATE marks SET job = 0 WHERE job = ? AND job <> 0", job)
+            self._delete_with_content("marks", f"{_OF_OWNER} AND job = 0", query=query, parameters=parameters)
+            self._delete_with_content("receipts", _OF_OWNER, query=query, parameters=parameters)
+            self._db.change(f"UPDATE marks SET job = 0 WHERE {proposed}", job=job)
 
-    def rewind(self, query: str, parameters: str, position: str | None) -> None:
-        """The next run sends every row from `position` on, whether or not it was sent before."""
-        with self._db.transaction():
-            if running := self._db.value(
-                f"SELECT id FROM jobs WHERE query = ? AND state = 'running' AND {STARTED}",
-                query,
-            ):
-                raise InputError(f"Job {running} is running {query} now. Wait for it, or cancel it.")
-            self._remove("query = ?1 AND ?2 IN (parameters, ?3)", query, parameters, ANY_PARAMETERS)
-            self.propose(0, query, parameters, Mark(position, position))
+    def proposers(self, query: str, parameters: str) -> list[int]:
+        """The jobs whose marks have not come into effect."""
+        rows = self._db.rows(
+            """SELECT job FROM marks
+               WHERE query = :query AND :parameters IN (parameters, :any) AND job <> 0""",
+            query=query,
+            parameters=parameters,
+            any=ANY_PARAMETERS,
+        )
+        return [job for (job,) in rows]
 
-    def _remove(self, condition: str, *values: str) -> None:
-        self._db.release(self._db.rows(f"DELETE FROM marks WHERE {condition} RETURNING spool_key", *values))
+    def drop_proposals(self, jobs: Collection[int]) -> None:
+        self._delete_with_content("marks", "job IN :jobs AND job <> 0", jobs=jobs)
+        self._delete_with_content("receipts", "job IN :jobs AND arrived = 0", jobs=jobs)
 
-    def positions(self) -> list[tuple[str, str, str]]:
-        """The query, parameters and position of each."""
-        return list(
-            self._db.rows("SELECT query, parameters, position FROM marks WHERE job = 0 AND position NOTNULL")
+    def replace(self, query: str, parameters: str, value: str | None) -> None:
+        """Forgets all that was sent. With ANY_PARAMETERS, it does so for every parameter set."""
+        for table in ("marks", "receipts"):
+            self._delete_with_content(
+                table,
+                "query = :query AND :parameters IN (parameters, :any)",
+                query=query,
+                parameters=parameters,
+                any=ANY_PARAMETERS,
+            )
+        self._add(query, parameters, _IN_EFFECT, Mark(value=value, since=value), origin=None)
+
+    def add_arrival(self, job: int, name: str, rows: int | None) -> None:
+        """Notes a delivered file that a Success must name. A local job's files are named by none."""
+        self._db.change(
+            """INSERT INTO arrivals (query, parameters, name, row_count, job)
+               SELECT query, mark_parameters, :name, :rows, number FROM jobs
+               WHERE number = :job AND fingerprint IS NOT NULL AND mark_parameters IS NOT NULL""",
+            job=job,
+            name=name,
+            rows=rows,
         )
 
-    def schedules(self) -> dict[str, tuple[str, float]]:
-        """By job: its rule, and the time up to which its runs are admitted or passed over."""
-        return {row[0]: row[1:] for row in self._db.rows("SELECT name, rule, handled_until FROM schedules")}
+    def take_over_arrivals(self, job: int, query: str, parameters: str) -> list[tuple[str, int | None]]:
+        """The name and rows of earlier jobs' files that no Success will name, which now fall to this one."""
+        rows = self._db.rows(
+            f"""SELECT number, name, row_count FROM arrivals WHERE {_OF_OWNER} AND job <> :job
+                AND NOT EXISTS (SELECT 1 FROM statuses
+                                WHERE statuses.job = arrivals.job AND status = 'success' AND refusal IS NULL)
+                ORDER BY number LIMIT :limit""",
+            query=query,
+            parameters=parameters,
+            job=job,
+            limit=_MOST_ARRIVALS_TAKEN_OVER,
+        )
+        numbers = [number for number, _, _ in rows]
+        self._db.change("UPDATE arrivals SET job = :job WHERE number IN :numbers", job=job, numbers=numbers)
+        return [(name, row_count) for _, name, row_count in rows]
 
-    def move_schedule(self, name: str, rule: str, handled_until: float) -> None:
-        self._db.rows("REPLACE INTO schedules VALUES (?, ?, ?)", name, rule, handled_until)
 
-    def forget_schedule(self, name: str) -> None:
-        self._db.rows("DELETE FROM schedules WHERE name = ?", name)
+def _require_same_origin(owner: MarkOwner, origin: Mapping[str, str]) -> None:
+    changes = [
+        f"its {name} was {before}, and is now {owner.origin[name]}"
+        for name, before in origin.items()
+        if owner.origin.get(name, before) != before
+    ]
+    if changes:
+        raise HostTrouble(
+            f"The mark of {owner.query} was made for other data: {'; '.join(changes)}. "
+            f"If the rows are the same, run `connector mark keep {owner.query}`. "
+            f"If not, say where to start with `connector mark set {owner.query} VALUE`."
+        )

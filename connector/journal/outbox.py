@@ -1,19 +1,27 @@
-"""Results, from the moment they are saved until the platform has them."""
+"""The files of results, from the moment they are saved until the platform has them."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
-from connector.journal.database import STARTED, Database
-from connector.journal.jobs import Jobs
-from connector.journal.marks import Marks
+from connector.journal.database import Part
 from connector.model.content import Content
-from connector.model.errors import InputError, one_line
-from connector.model.jobs import BUILT_IN_QUERIES, Job, Status
-from connector.model.results import Result, ResultFile
+from connector.model.results import ResultFile
+from connector.model.uploads import Upload
 
+# Jobs that have started and have no result yet. Spelled as in the index `jobs_started`, so that it is used.
+STARTED = "jobs.turn IS NOT NULL AND state <> 'done' AND state <> 'delivering'"
 # A result waits for any job of its query that started earlier and has no result yet.
-_IN_TURN = f"""(files.query IN {BUILT_IN_QUERIES} OR NOT EXISTS (
-    SELECT 1 FROM jobs WHERE query = files.query AND {STARTED} AND position < files.position))"""
+_IN_TURN = f"""NOT EXISTS (
+    SELECT 1 FROM jobs WHERE jobs.query = files.query AND {STARTED} AND jobs.turn < files.turn)"""
+
+
+class Waiting(NamedTuple):
+    number: int
+    query: str
+    size: int
 
 
 @dataclass(frozen=True)
@@ -22,132 +30,156 @@ class Unsent:
     job: int
     job_id: str
     query: str
-    handler: str
-    file: ResultFile
+    own_handler: str | None  # the query's, when it ran
+    may_be_there: bool  # an earlier try may have arrived whole
+    upload: Upload
+    is_intact: bool  # false if someone has removed its bytes, or cut them short
 
 
-class Outbox:
-    def __init__(self, database: Database, jobs: Jobs, marks: Marks) -> None:
-        self._db, self._jobs, self._marks = database, jobs, marks
+class Outbox(Part):
+    """Senders read from it. Files come and go through `Lifecycle`, since that moves their jobs too."""
 
-    def finish(self, job: Job, result: Result, handler: str, mark_parameters: str = "") -> bool:
-        """Saves a running job's result. From here on, its query never runs again."""
-        with self._db.transaction():
-            position = self._db.value(
-                """UPDATE jobs SET state = 'delivering', message = ?, result_files = ?, row_count = ?
-                   WHERE number = ? AND state = 'running' RETURNING position""",
-                *(
-                    one_line(result.summary),
-                    " ".join(file.name for file in result.files),
-                    result.rows,
-                    job.number,
-                ),
-            )
-            if position is None:
-                return False
-            self._jobs.end_attempt(job.number, "finished")
-            for file in result.files:
-                content = file.content
-                self._db.rows(
-                    """INSERT INTO files (job, query, position, handler, name, content_type, size, digest,
-                                          spool_key, inline) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                    *(job.number, job.query, position, handler, file.name, file.content_type),
-                    *(content.size, content.digest, content.key, content.inline),
-                )
-            if result.mark:
-                self._marks.propose(job.number, job.query, mark_parameters, result.mark)
-                if result.mark.value is None:  # a folder's files count as sent once they are safe here
-                    self._marks.confirm(job.number)
-            if not result.files:
-                self._jobs.conclude(job.number, "delivering", Status.SUCCESS)
-            self._db.ring(self._db.bells.files)
-            return True
-
-    def queries_ready(self) -> dict[str, int]:
-        """The queries whose next result may be sent, with that result's position."""
+    def next_in_order(self, but_queries: Collection[str], limit: int) -> list[Waiting]:
+        """The files that may be sent, in the order their jobs started."""
         rows = self._db.rows(
-            f"""WITH RECURSIVE queries (lane) AS (
-                    SELECT min(query) FROM files WHERE refusal IS NULL
-                    UNION ALL
-                    SELECT (SELECT min(query) FROM files WHERE refusal IS NULL AND query > lane)
-                    FROM queries WHERE lane IS NOT NULL)
-                SELECT lane, position FROM queries CROSS JOIN files ON number = (
-                    SELECT number FROM files WHERE refusal IS NULL AND query = lane ORDER BY position LIMIT 1)
-                WHERE {_IN_TURN}"""
+            f"""SELECT number, query, size FROM files WHERE refusal IS NULL AND query NOT IN :skipped
+                    AND {_IN_TURN} ORDER BY turn, number LIMIT :limit""",
+            skipped=but_queries,
+            limit=limit,
         )
-        return dict(rows)
+        return [Waiting(*row) for row in rows]
 
-    def next_files(self, query: str, limit: int, before: int | None) -> list[Unsent]:
-        rows = self._db.rows(
-            f"""SELECT number, job, (SELECT id FROM jobs WHERE jobs.number = job), query, handler,
-                       name, content_type, size, digest, inline, spool_key, {_IN_TURN}
-                FROM files WHERE refusal IS NULL AND query = ? AND position < ?
-                ORDER BY position, number LIMIT ?""",
-            *(query, before or 2**63 - 1, limit),
+    def next_of(self, query: str, but_files: Collection[int] = ()) -> int | None:
+        number: int | None = self._db.value(
+            f"""SELECT number FROM files WHERE refusal IS NULL AND query = :query AND number NOT IN :skipped
+                AND {_IN_TURN} ORDER BY turn, number LIMIT 1""",
+            query=query,
+            skipped=but_files,
         )
-        return [
-            Unsent(number, job, job_id, lane, handler, ResultFile(name, content_type, Content(*content)))
-            for number, job, job_id, lane, handler, name, content_type, *content, in_turn in rows
-            if in_turn
-        ]
+        return number
 
-    def acknowledge(self, files: Iterable[Unsent]) -> list[Unsent]:
-        """Returns the files that completed their jobs, which are now a Success."""
-        completed = []
+    def begin_tries(self, numbers: Collection[int]) -> list[Unsent]:
+        """Notes that these files are about to be sent, so that it is known after a crash too."""
         with self._db.transaction():
-            for sent in files:
-                self._db.rows("DELETE FROM files WHERE number = ?", sent.number)
-                self._db.release([(sent.file.content.key,)])
-                if not self._db.value("SELECT 1 FROM files WHERE job = ?", sent.job):
-                    self._marks.confirm(sent.job)
-                    if self._jobs.conclude(sent.job, "delivering", Status.SUCCESS):
-                        completed.append(sent)
-                    else:  # after `connector retry`
-                        self._db.rows(
-                            "UPDATE jobs SET resent_at = ? WHERE number = ?", self._db.clock.now(), sent.job
-                        )
-            self._db.ring(self._db.bells.delivered)
-        return completed
-
-    def refuse(self, unsent: Unsent, cause: str) -> None:
-        with self._db.transaction():
-            self._db.rows("UPDATE files SET refusal = ? WHERE number = ?", one_line(cause), unsent.number)
-            self._jobs.fail(unsent.job, "delivering", cause)
-            self._db.ring(self._db.bells.delivered)
-
-    def retry(self, job_id: str) -> list[str]:
-        """Queues a job's refused files again, and returns their names. Its final status stays."""
-        with self._db.transaction():
-            if self._db.value(
-                "SELECT 1 FROM files JOIN jobs ON job = jobs.number WHERE id = ? AND overtaken", job_id
-            ):
-                raise InputError(
-                    "A later run has taken over this increment's rows, so they would arrive twice."
-                )
             rows = self._db.rows(
-                """UPDATE files SET refusal = NULL
-                   WHERE refusal IS NOT NULL AND job IN (SELECT number FROM jobs WHERE id = ?)
-                   RETURNING name""",
-                job_id,
+                """SELECT files.number, job, jobs.id, files.query, own_handler, may_be_there,
+                          name, content_type, original_name, files.size, digest, inline, spool_key
+                   FROM files JOIN jobs ON jobs.number = files.job
+                   WHERE files.number IN :numbers AND refusal IS NULL ORDER BY files.turn, files.number""",
+                numbers=numbers,
             )
-            self._db.ring(self._db.bells.files)
-            return [name for (name,) in rows]
+            self._db.change("UPDATE files SET may_be_there = 1 WHERE number IN :numbers", numbers=numbers)
+        return [self._unsent(row) for row in rows]
+
+    def _unsent(self, row: Any) -> Unsent:
+        number, job, job_id, query, own_handler, may_be_there = row[:6]
+        name, content_type, original_name = row[6:9]
+        content = Content(*row[9:])
+        upload = Upload(
+            name, content_type, content.size, content.digest, partial(self._open, content), original_name
+        )
+        is_intact = self._storage.spool.holds(content)
+        return Unsent(number, job, job_id, query, own_handler, bool(may_be_there), upload, is_intact)
+
+    def _open(self, content: Content) -> BinaryIO:
+        if content.key is None:
+            return io.BytesIO(content.inline or b"")
+        return self._storage.spool.path(content.key).open("rb", buffering=0)
+
+    def note_not_there(self, numbers: Collection[int]) -> None:
+        """Takes `begin_tries` back, for files of which no try can have arrived."""
+        self._db.change("UPDATE files SET may_be_there = 0 WHERE number IN :numbers", numbers=numbers)
+
+    def any_unsent(self, query: str | None = None) -> bool:
+        if query is None:
+            return bool(self._db.value("SELECT 1 FROM files WHERE refusal IS NULL LIMIT 1"))
+        sql = "SELECT 1 FROM files WHERE refusal IS NULL AND query = :query LIMIT 1"
+        return bool(self._db.value(sql, query=query))
 
     def waits_for_a_retry(self, query: str) -> bool:
         """Whether the query has results that can't go until one of its jobs has run again."""
-        sql = f"""SELECT 1 FROM jobs INDEXED BY jobs_started
-                  WHERE query = ?1 AND {STARTED} AND state = 'waiting'
-                  AND position < (SELECT max(position) FROM files WHERE refusal IS NULL AND query = ?1)"""
-        return bool(self._db.value(sql, query))
+        sql = f"""SELECT 1 FROM jobs WHERE query = :query AND {STARTED} AND state <> 'running'
+                  AND turn < (SELECT max(turn) FROM files WHERE refusal IS NULL AND query = :query)"""
+        return bool(self._db.value(sql, query=query))
 
-    def any_unsent(self, query: str | None = None) -> bool:
-        sql = "SELECT 1 FROM files WHERE refusal IS NULL"
-        return bool(
-            self._db.value(f"{sql} AND query = ? LIMIT 1", query)
-            if query
-            else self._db.value(f"{sql} LIMIT 1")
-        )
+    def total_unsent_bytes(self) -> int:
+        return int(self._db.value("SELECT sum(size) FROM unsent_bytes") or 0)
 
     def unsent_bytes(self) -> dict[str, int]:
-        """By handler."""
-        return dict(self._db.rows("SELECT name, value FROM totals WHERE kind = 'unsent'"))
+        """By query."""
+        return dict(self._db.rows("SELECT query, size FROM unsent_bytes"))
+
+    def kept_bytes(self) -> list[tuple[int, str, int]]:
+        """The job, query and size of each refused result, oldest first."""
+        sql = """SELECT job, query, sum(size) FROM files WHERE refusal IS NOT NULL
+                 GROUP BY job, query ORDER BY job"""
+        return [(job, query, int(size)) for job, query, size in self._db.rows(sql)]
+
+    # The rest is for `Lifecycle`, which calls it inside its transactions.
+
+    def add(self, file: ResultFile, **place: Any) -> None:
+        content = file.content
+        self._db.insert(
+            "files",
+            name=file.name,
+            original_name=file.original_name,
+            content_type=file.content_type,
+            row_count=file.rows,
+            size=content.size,
+            digest=content.digest,
+            spool_key=content.key,
+            inline=content.inline,
+            **place,
+        )
+        self._count(place["query"], content.size)
+
+    def remove(self, number: int) -> tuple[int | None, int | None] | None:
+        """Returns the file's rows and receipt, or None if it has been discarded in the meantime."""
+        for query, size, refusal, spool_key, rows, receipt in self._db.rows(
+            "SELECT query, size, refusal, spool_key, row_count, receipt FROM files WHERE number = :number",
+            number=number,
+        ):
+            self._db.change("DELETE FROM files WHERE number = :number", number=number)
+            self._release([spool_key])
+            if refusal is None:
+                self._count(query, -size)
+            return rows, receipt
+        return None
+
+    def left_of(self, job: int) -> list[tuple[str, str | None]]:
+        """The name and refusal of each of the job's files that the platform doesn't have."""
+        sql = "SELECT name, refusal FROM files WHERE job = :job ORDER BY number"
+        return list(self._db.rows(sql, job=job))
+
+    def has_unsent(self, job: int) -> bool:
+        sql = "SELECT 1 FROM files WHERE job = :job AND refusal IS NULL LIMIT 1"
+        return bool(self._db.value(sql, job=job))
+
+    def set_refusal(self, job: int, refusal: str | None, only: int | None = None) -> list[str]:
+        """Stops a job's files from being sent, or with None lets them go again. Returns their names."""
+        changed = []
+        for number, query, name, size, present in self._db.rows(
+            "SELECT number, query, name, size, refusal FROM files WHERE job = :job ORDER BY number", job=job
+        ):
+            if only in (None, number) and (present is None) != (refusal is None):
+                self._db.change(
+                    "UPDATE files SET refusal = :refusal WHERE number = :number",
+                    refusal=refusal,
+                    number=number,
+                )
+                self._count(query, size if refusal is None else -size)
+                changed.append(name)
+        return changed
+
+    def discard_kept(self, jobs: Collection[int]) -> None:
+        self._delete_with_content("files", "job IN :jobs AND refusal IS NOT NULL", jobs=jobs)
+
+    def _count(self, query: str, size: int) -> None:
+        self._db.change(
+            """INSERT INTO unsent_bytes VALUES (:query, :size)
+               ON CONFLICT (query) DO UPDATE SET size = unsent_bytes.size + excluded.size""",
+            query=query,
+            size=size,
+        )
+        if size <= 0:
+            self._db.change("DELETE FROM unsent_bytes WHERE query = :query AND size = 0", query=query)

@@ -1,72 +1,120 @@
 """What the journal shows to operators, as data that is ready for JSON."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from connector.journal.database import STARTED, Database
+from connector.journal.database import Part
+from connector.journal.outbox import STARTED
+from connector.model.jobs import Outcome, State
 from connector.model.times import Instant, format_time
 
-OPEN_STATES = ("waiting", "running", "delivering")
-OUTCOMES = ("success", "rejected", "failed", "cancelled", "replaced")
+OPEN_STATES = (State.WAITING.value, State.RUNNING.value, State.DELIVERING.value)
+OUTCOMES = tuple(outcome.value for outcome in Outcome)
 OUTBOX_FIGURES = ("unsent_files", "unsent_bytes", "refused_files", "refused_bytes", "unsent_statuses")
 
-_JOB_COLUMNS = (
-    *("number", "id", "query", "parameters", "due", "state", "outcome", "message", "result_files"),
-    *("row_count", "admitted_at", "finished_at", "reported_at", "resent_at"),
-)
+_JOB_COLUMNS = """number id query parameters requested_by due state outcome message result_files row_count
+    size digests sql_hash admitted_at finished_at reported_at resent_at""".split()  # noqa: SIM905
+_ATTEMPT_COLUMNS = ["started_at", "ended_at", "ending"]
+_FILE_COLUMNS = ["name", "size", "spool_key", "refusal"]
 
 
-def _readable(columns: tuple[str, ...], row: Any) -> dict[str, Any]:
-    return {
-        name: format_time(value, "milliseconds") if name.endswith("_at") and value is not None else value
-        for name, value in zip(columns, row, strict=True)
-    }
+@dataclass(frozen=True)
+class Selection:
+    """Which jobs `history` lists. None is any."""
+
+    id: str | None = None
+    query: str | None = None
+    outcome: str | None = None
+    since: float | None = None
 
 
-class Reports:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+def _readable(columns: list[str], row: Any) -> dict[str, Any]:
+    record = dict(zip(columns, row, strict=True))
+    for name, value in record.items():
+        if name.endswith("_at") and value is not None:
+            record[name] = format_time(value, "milliseconds")
+    return record
 
+
+class Reports(Part):
     def job_counts(self) -> dict[str, int]:
         """Open jobs by state, and all finished ones by outcome, pruned or not."""
-        counted = dict(self._db.rows("SELECT name, value FROM totals WHERE kind = 'jobs'"))
-        return {name: counted.get(name, 0) for name in OPEN_STATES + OUTCOMES}
+        counts = dict.fromkeys(OPEN_STATES + OUTCOMES, 0)
+        for state in (State.WAITING, State.RUNNING):
+            counts[state] = self._db.value(f"SELECT count(*) FROM jobs WHERE state = '{state}'")
+        counts[State.DELIVERING] = self._db.value(
+            """SELECT count(*) FROM jobs
+               WHERE number IN (SELECT job FROM files WHERE refusal IS NULL) AND state = 'delivering'"""
+        )
+        for _, outcome, count, _ in self.outcomes():
+            counts[outcome] += count
+        return counts
+
+    def outcomes(self) -> list[tuple[str, str, int, float | None]]:
+        """For each query and outcome: how many jobs ended so, and when the last one did."""
+        return list(self._db.rows("SELECT query, outcome, count, last_at FROM outcomes ORDER BY 1, 2"))
 
     def outbox(self) -> dict[str, int]:
-        row = self._db.rows(
-            """SELECT count(*) - count(refusal), total(size) FILTER (WHERE refusal IS NULL),
-                      count(refusal), total(size) FILTER (WHERE refusal NOTNULL),
-                      (SELECT count(*) FROM statuses) FROM files"""
-        )[0]
-        return dict(zip(OUTBOX_FIGURES, map(int, row), strict=True))
+        figures = []
+        for condition in ("refusal IS NULL", "refusal IS NOT NULL"):
+            figures += self._db.rows(f"SELECT count(*), coalesce(sum(size), 0) FROM files WHERE {condition}")[
+                0
+            ]
+        figures.append(self._db.value("SELECT count(*) FROM statuses"))
+        return dict(zip(OUTBOX_FIGURES, map(int, figures), strict=True))
 
     def open_jobs(self, limit: int) -> list[dict[str, Any]]:
         """Running and delivering jobs first, then those that wait, by time."""
         return self._jobs(
-            f"""number IN (SELECT number FROM jobs INDEXED BY jobs_started WHERE {STARTED}
-                           UNION SELECT * FROM (SELECT job FROM files WHERE refusal IS NULL LIMIT ?1)
-                           UNION SELECT * FROM (SELECT number FROM jobs WHERE state = 'waiting'
-                                                ORDER BY due, id_order LIMIT ?1))
-                AND state <> 'done' ORDER BY state <> 'running', state = 'waiting', due, id_order LIMIT ?1""",
-            limit,
+            f"""number IN (
+                    SELECT number FROM jobs WHERE {STARTED}
+                    UNION SELECT job FROM (
+                        SELECT job FROM files WHERE refusal IS NULL ORDER BY turn LIMIT :limit) AS unsent
+                    UNION SELECT number FROM (
+                        SELECT number FROM jobs WHERE state = 'waiting'
+                        ORDER BY due, id_order LIMIT :limit) AS waiting)
+                AND state <> 'done'
+                ORDER BY state <> 'running', state = 'waiting', due, id_order LIMIT :limit""",
+            limit=limit,
         )
 
-    def history(self, job_id: str | None, limit: int) -> list[dict[str, Any]]:
+    def history(self, selection: Selection, limit: int) -> list[dict[str, Any]]:
         """Newest first."""
-        if job_id is None:
-            return self._jobs("1 ORDER BY number DESC LIMIT ?", limit)
-        return self._jobs("id = ? ORDER BY number DESC LIMIT ?", job_id, limit)
+        conditions = {
+            "id": "id = :id",
+            "query": "query = :query",
+            "outcome": "outcome = :outcome",
+            "since": "(finished_at >= :since OR finished_at IS NULL)",
+        }
+        given = {name: value for name, value in vars(selection).items() if value is not None}
+        chosen = " AND ".join(conditions[name] for name in given) or "1 = 1"
+        return self._jobs(f"{chosen} ORDER BY number DESC LIMIT :limit", limit=limit, **given)
 
-    def _jobs(self, selection: str, *values: object) -> list[dict[str, Any]]:
+    def last_run(self, schedule: str) -> dict[str, Any] | None:
+        """The schedule's last run that succeeded or failed."""
+        jobs = self._jobs(
+            """schedule = :schedule AND state = 'done' AND outcome IN ('success', 'failed')
+               ORDER BY finished_at DESC LIMIT 1""",
+            schedule=schedule,
+        )
+        return jobs[0] if jobs else None
+
+    def _jobs(self, selection: str, **values: object) -> list[dict[str, Any]]:
         jobs = []
-        for row in self._db.rows(f"SELECT {', '.join(_JOB_COLUMNS)} FROM jobs WHERE {selection}", *values):
+        for row in self._db.rows(f"SELECT {', '.join(_JOB_COLUMNS)} FROM jobs WHERE {selection}", **values):
             job = _readable(_JOB_COLUMNS, row)
             number = job.pop("number")
-            job["due"], job["result_files"] = str(Instant.from_key(job["due"])), job["result_files"].split()
-            job["attempts"] = self._parts("attempts", ("started_at", "ended_at", "ending"), number)
-            job["kept_files"] = self._parts("files", ("name", "size", "spool_key", "refusal"), number)
+            job["due"] = str(Instant.from_key(job["due"]))
+            job["result_files"] = job["result_files"].split()
+            job["digests"] = job["digests"].split()
+            job["attempts"] = self._rows_of_job("attempts", _ATTEMPT_COLUMNS, number)
+            job["kept_files"] = self._rows_of_job("files", _FILE_COLUMNS, number)
+            for file in job["kept_files"]:
+                key = file.pop("spool_key")
+                file["path"] = key and str(self._storage.spool.path(key))
             jobs.append(job)
         return jobs
 
-    def _parts(self, table: str, columns: tuple[str, ...], job: int) -> list[dict[str, Any]]:
-        rows = self._db.rows(f"SELECT {', '.join(columns)} FROM {table} WHERE job = ? ORDER BY number", job)
-        return [_readable(columns, row) for row in rows]
+    def _rows_of_job(self, table: str, columns: list[str], job: int) -> list[dict[str, Any]]:
+        sql = f"SELECT {', '.join(columns)} FROM {table} WHERE job = :job ORDER BY number"
+        return [_readable(columns, row) for row in self._db.rows(sql, job=job)]

@@ -1,85 +1,174 @@
 """Statuses on their way to the platform."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from connector.journal.database import Database
-from connector.model.jobs import StatusRow
+from connector.journal.database import Part, columns_of
+from connector.model.errors import one_line
+from connector.model.jobs import Outcome
+from connector.model.requests import Status, StatusRow
+from connector.model.times import Instant
 
-_RUN_ANEW = " This status is a repeat. To run the request anew, give it a new execution time."
+_MESSAGE_LIMIT = 1000
+_ROW = columns_of(StatusRow, "statuses")
 
 
 @dataclass(frozen=True)
 class StatusFile:
     name: str
     body: bytes
-    last_status: int
+    layout: str | None  # a digest of the settings that shaped it
+    may_be_there: bool = False  # an earlier try may have arrived whole
 
 
-class Statuses:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+@dataclass(frozen=True)
+class SetAside:
+    request_id: str
+    status: str
+    at: float
+    refusal: str
 
-    def announce(self, job: int, addition: str = "") -> None:
-        """Queues the job's present status, within the transaction that changed it."""
-        self._db.rows(
-            """INSERT INTO statuses
-                   (job, request_id, execution_time, status, message, at, result_files, row_count)
-               SELECT number, id, execution_time, coalesce(outcome, 'accepted'),
-                      CASE WHEN outcome IS NULL
-                           THEN 'It will run at ' || rtrim(rtrim(due, '0'), '.') || 'Z, in its turn.'
-                           ELSE substr(message, 1, 1000 - length(?1)) || ?1 END,
-                      ?2, iif(outcome = 'success', result_files, ''),
-                      iif(outcome = 'success', row_count, NULL)
-               FROM jobs WHERE number = ?3 AND newest AND fingerprint IS NOT NULL""",
-            addition,
-            self._db.clock.now(),
-            job,
-        )
-        self._db.ring(self._db.bells.statuses)
 
-    def resend(self, request_id: str) -> None:
-        with self._db.transaction():
-            for (job,) in self._db.rows(
-                """UPDATE jobs SET reported_at = NULL, resends = resends + 1
-                   WHERE id = ? AND newest AND reported_at IS NOT NULL RETURNING number""",
-                request_id,
-            ):
-                self.announce(job, _RUN_ANEW)
+class Statuses(Part):
+    """A row waits, is in the one file in flight, or is set aside because the platform refused it."""
 
-    def next_file(
-        self, limit: int, build: Callable[[Sequence[StatusRow]], tuple[str, bytes, int]]
-    ) -> StatusFile | None:
-        """The file in flight, or a new one. `build` returns its name, bytes and last row's number."""
-        with self._db.transaction():
-            if sealed := self._db.rows("SELECT name, body, last_status FROM status_file"):
-                return StatusFile(*sealed[0])
-            rows = self._db.rows(
-                """SELECT number, request_id, execution_time, status, message, at, result_files, row_count
-                   FROM statuses ORDER BY number LIMIT ?""",
-                limit,
-            )
-            if not rows:
-                return None
-            file = StatusFile(*build([StatusRow(*row) for row in rows]))
-            self._db.rows(
-                "INSERT INTO status_file VALUES (1, ?, ?, ?)", file.name, file.body, file.last_status
-            )
-            return file
+    def waiting(self, limit: int) -> list[StatusRow]:
+        sql = f"SELECT {_ROW} FROM statuses WHERE refusal IS NULL ORDER BY number LIMIT :limit"
+        return [StatusRow(*row) for row in self._db.rows(sql, limit=limit)]
 
-    def acknowledge(self, file: StatusFile) -> None:
-        with self._db.transaction():
-            self._db.rows(
-                """UPDATE jobs SET reported_at = ?1
-                   WHERE number IN (SELECT job FROM statuses WHERE number <= ?2)
-                     AND NOT EXISTS (SELECT 1 FROM statuses s WHERE s.job = jobs.number AND s.number > ?2)""",
-                self._db.clock.now(),
-                file.last_status,
-            )
-            self._db.rows("DELETE FROM statuses WHERE number <= ?", file.last_status)
-            self._db.rows("DELETE FROM status_file")
+    def next_set_aside(self, may_overtake: bool = True) -> tuple[StatusRow, int] | None:
+        """The one that has been refused least often, and how often that is.
+
+        Unless it `may_overtake`, it is the earliest of its job.
+        """
+        for refusals, *row in self._db.rows(
+            f"""SELECT refusals, {_ROW} FROM statuses WHERE refusal IS NOT NULL
+                AND (:may_overtake OR NOT EXISTS (SELECT 1 FROM statuses AS earlier
+                     WHERE earlier.job = statuses.job AND earlier.number < statuses.number))
+                ORDER BY refusals, number LIMIT 1""",
+            may_overtake=may_overtake,
+        ):
+            return StatusRow(*row), refusals
+        return None
+
+    def set_aside_rows(self, limit: int) -> list[SetAside]:
+        sql = f"""SELECT {columns_of(SetAside, "statuses")} FROM statuses WHERE refusal IS NOT NULL
+                  ORDER BY refusals, number LIMIT :limit"""
+        return [SetAside(*row) for row in self._db.rows(sql, limit=limit)]
+
+    def any_waiting(self) -> bool:
+        waiting = self._db.value("SELECT 1 FROM statuses WHERE refusal IS NULL LIMIT 1")
+        return bool(waiting or self._db.value("SELECT 1 FROM status_file"))
 
     def any_unsent(self) -> bool:
-        return bool(
-            self._db.value("SELECT EXISTS (SELECT 1 FROM statuses) OR EXISTS (SELECT 1 FROM status_file)")
-        )
+        return self.any_waiting() or self.next_set_aside() is not None
+
+    def in_flight(self) -> StatusFile | None:
+        for row in self._db.rows(f"SELECT {columns_of(StatusFile, 'status_file')} FROM status_file"):
+            return StatusFile(*row)
+        return None
+
+    def seal(self, file: StatusFile, rows: Sequence[StatusRow]) -> bool:
+        """Saves a file that is about to be sent. False if one of its rows has been dropped meanwhile."""
+        numbers = [row.number for row in rows]
+        with self._db.transaction():
+            present = self._db.value("SELECT count(*) FROM statuses WHERE number IN :rows", rows=numbers)
+            if present < len(numbers):
+                return False
+            self._db.change("UPDATE statuses SET in_flight = 1 WHERE number IN :rows", rows=numbers)
+            self._db.change(
+                "INSERT INTO status_file VALUES (:name, :body, :layout, 1)",
+                name=file.name,
+                body=file.body,
+                layout=file.layout,
+            )
+        return True
+
+    def note_may_be_there(self, may_be_there: bool) -> None:
+        self._db.change("UPDATE status_file SET may_be_there = :flag", flag=int(may_be_there))
+
+    def acknowledge(self) -> None:
+        """The platform has the file in flight."""
+        with self._db.transaction():
+            sent = self._db.rows("SELECT job, status, refusal FROM statuses WHERE in_flight = 1")
+            jobs = {job for job, _, _ in sent}
+            # A row that was set aside must not arrive after a later one of its job.
+            self._db.change(
+                """DELETE FROM statuses WHERE job IN :jobs AND number <= (
+                       SELECT max(number) FROM statuses AS sent
+                       WHERE sent.job = statuses.job AND in_flight = 1)""",
+                jobs=jobs,
+            )
+            self._db.change(
+                """UPDATE jobs SET reported_at = :now WHERE number IN :jobs
+                   AND NOT EXISTS (SELECT 1 FROM statuses WHERE job = jobs.number)
+                   AND (state <> 'done' OR number IN :final)""",
+                now=self._clock.now(),
+                jobs=jobs,
+                final=[job for job, status, _ in sent if status != Status.ACCEPTED],
+            )
+            named = [job for job, status, _ in sent if status == Status.SUCCESS]
+            self._db.change("DELETE FROM arrivals WHERE job IN :jobs", jobs=named)
+            self._db.change("DELETE FROM status_file")
+            if any(refusal for _, _, refusal in sent):
+                self.release_set_aside()  # what had it refused may have been the trouble of them all
+
+    def unseal(self, refusal: str | None = None) -> int:
+        """Gives up the file in flight, and returns its number of rows. A refused lone row is set aside."""
+        with self._db.transaction():
+            count: int = self._db.value("SELECT count(*) FROM statuses WHERE in_flight = 1")
+            if refusal and count == 1:
+                self._db.change(
+                    "UPDATE statuses SET refusal = :refusal, refusals = refusals + 1 WHERE in_flight = 1",
+                    refusal=one_line(refusal),
+                )
+            self._db.change(
+                """DELETE FROM statuses WHERE in_flight = 1
+                   AND EXISTS (SELECT 1 FROM jobs WHERE jobs.number = statuses.job AND newest = 0)"""
+            )
+            self._db.change("UPDATE statuses SET in_flight = 0 WHERE in_flight = 1")
+            self._db.change("DELETE FROM status_file")
+        return count
+
+    def release_set_aside(self) -> None:
+        self._db.change("UPDATE statuses SET refusal = NULL WHERE refusal IS NOT NULL")
+
+    def give_up(self, request_id: str) -> bool:
+        """Drops a request's rows that are set aside. Returns whether it had any."""
+        sql = "DELETE FROM statuses WHERE refusal IS NOT NULL AND in_flight = 0 AND request_id = :id"
+        return bool(self._db.change(sql, id=request_id))
+
+    # The rest is for `Lifecycle`, which calls it inside its transactions.
+
+    def announce(self, job: int, addition: str = "") -> None:
+        """Queues the job's present status, if it is a request's newest revision."""
+        for request_id, execution_time, due, outcome, message, result_files, row_count in self._db.rows(
+            """SELECT id, execution_time, due, outcome, message, result_files, row_count FROM jobs
+               WHERE number = :job AND newest = 1 AND fingerprint IS NOT NULL""",
+            job=job,
+        ):
+            if outcome is None:
+                message = f"It will run at {Instant.from_key(due)}, in its turn."
+            else:
+                message = message[: _MESSAGE_LIMIT - len(addition)] + addition
+                # Its earlier rows get another chance to go first.
+                self._db.change(
+                    "UPDATE statuses SET refusal = NULL WHERE job = :job AND refusal IS NOT NULL", job=job
+                )
+            succeeded = outcome == Outcome.SUCCESS
+            self._db.insert(
+                "statuses",
+                job=job,
+                request_id=request_id,
+                execution_time=execution_time,
+                status=outcome or Status.ACCEPTED.value,
+                message=message,
+                at=self._clock.now(),
+                result_files=result_files if succeeded else "",
+                row_count=row_count if succeeded else None,
+            )
+            self._db.after_commit(self._bells.statuses)
+
+    def drop(self, job: int) -> None:
+        """Rows in flight stay, since their file's bytes can't change."""
+        self._db.change("DELETE FROM statuses WHERE job = :job AND in_flight = 0", job=job)

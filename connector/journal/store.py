@@ -1,16 +1,22 @@
 """Opens the journal and the spool in a state folder."""
 
 import json
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from connector.journal.database import Bells, Database
-from connector.journal.jobs import Jobs
+from connector.journal.database import Storage
+from connector.journal.holds import Holds
+from connector.journal.lifecycle import Lifecycle
+from connector.journal.lines import Lines
 from connector.journal.marks import Marks
 from connector.journal.outbox import Outbox
 from connector.journal.reports import Reports
+from connector.journal.schedules import Schedules
+from connector.journal.sqlite import SqliteDatabase
 from connector.journal.statuses import Statuses
+from connector.journal.upkeep import Upkeep
 from connector.model.errors import ConfigError
 from connector.model.times import Clock
 from connector.results.spool import Spool
@@ -19,28 +25,45 @@ JOURNAL_FILE = "journal.db"
 
 
 class Journal:
+    """The agent's durable state, and all that its stages share. Any thread or command may use it.
+
+    `jobs` has every transition of a job. The other parts answer questions, and keep what goes with jobs.
+    """
+
     def __init__(self, folder: Path, clock: Clock) -> None:
-        self.folder, self.spool = folder, Spool(folder / "spool")
-        self._db = Database(folder / JOURNAL_FILE, self.spool, clock)
-        self.statuses = Statuses(self._db)
-        self.marks = Marks(self._db)
-        self.jobs = Jobs(self._db, self.statuses)
-        self.outbox = Outbox(self._db, self.jobs, self.marks)
-        self.reports = Reports(self._db)
-        self.close, self.close_for_exit = self._db.close, self._db.close_for_exit
+        self.folder = folder
+        self.spool = Spool(folder / "spool")
+        self._db = SqliteDatabase(folder / JOURNAL_FILE)
+        storage = Storage(self._db, self.spool, clock)
+        self.bells = storage.bells
+        self.lines = Lines(storage)
+        self.outbox = Outbox(storage)
+        self.marks = Marks(storage)
+        self.statuses = Statuses(storage)
+        self.holds = Holds(storage)
+        self.schedules = Schedules(storage)
+        self.reports = Reports(storage)
+        self.jobs = Lifecycle(storage, self.lines, self.outbox, self.marks, self.statuses)
+        self.upkeep = Upkeep(storage, self.jobs, self.lines)
 
     def together(self) -> AbstractContextManager[None]:
-        """The transitions inside share one commit, and all fail if one does."""
+        """The changes inside share one commit. Nothing in there may use a file, the network or the log."""
         return self._db.transaction()
 
-    def listen(self, bells: Bells) -> None:
-        self._db.bells = bells
+    def afterwards(self, action: Callable[[], object]) -> None:
+        """Inside `together`: calls `action` once the commit has succeeded."""
+        self._db.after_commit(action)
 
     def fact(self, name: str) -> Any:
-        return json.loads(self._db.value("SELECT value FROM facts WHERE name = ?", name) or "null")
+        return json.loads(self._db.value("SELECT value FROM facts WHERE name = :name", name=name) or "null")
 
     def set_fact(self, name: str, value: Any) -> None:
-        self._db.rows("REPLACE INTO facts VALUES (?, ?)", name, json.dumps(value))
+        self._db.change(
+            """INSERT INTO facts VALUES (:name, :value)
+               ON CONFLICT (name) DO UPDATE SET value = excluded.value""",
+            name=name,
+            value=json.dumps(value),
+        )
 
     def require_owner(self, service_url: str, connector_name: str) -> None:
         """Ids mean nothing on another platform, and its results must not be sent there."""
@@ -59,6 +82,11 @@ class Journal:
     def recover(self) -> None:
         """At start-up, with the folder locked: undoes whatever a kill left half done."""
         self.jobs.recover()
-        self.spool.folder.mkdir(exist_ok=True)
-        named = self._db.rows("SELECT spool_key FROM files UNION SELECT spool_key FROM marks")
-        self.spool.remove_all_but({key for (key,) in named})
+        self.statuses.release_set_aside()  # a restart often follows a mended setting
+        self.upkeep.remove_stray_files()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def close_for_exit(self) -> None:
+        self._db.close_for_exit()

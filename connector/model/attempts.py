@@ -30,3 +30,20 @@ class Attempt:
     due: Instant
     mark: Mark = field(default_factory=Mark)
     answer: Answer | None = None
+    # If connecting takes longer, its slot may have gone to another job, so the query isn't sent.
+    patience: float = float("inf")
+    secrets: frozenset[str] = field(default=frozenset(), repr=False)  # to keep out of messages
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Finds out whether a source that was down takes connections again. It belongs to no job."""
+
+    source: SourceSettings
+
+
+@dataclass(frozen=True)
+class Connected:
+    """A worker reached the source in this many seconds, and sent no query."""
+
+    seconds: float

@@ -1,7 +1,7 @@
 """Failures, typed by whose trouble they are. `stages/consequences.py` decides what follows from each."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 
 from connector.model.errors import ConnectorError
 
@@ -15,12 +15,23 @@ class Trouble(StrEnum):
     HOST = "host"  # this machine's: its disk, its processes, its configuration
 
 
+class Phase(IntEnum):
+    """How far an attempt has got. Nothing before QUERYING can be the source's verdict on a request."""
+
+    PREPARING = 0  # in the daemon: its query, values and mark
+    STARTING = 1  # a worker takes it up
+    CONNECTING = 2
+    QUERYING = 3
+
+
 @dataclass(frozen=True)
 class Failure:
     """How an attempt went wrong. The message has no secret in it."""
 
     trouble: Trouble
     message: str
+    phase: Phase = Phase.QUERYING
+    room: int = 0  # if its result filled the disk: the bytes that it had, which were not enough
 
 
 class TypedError(ConnectorError):

@@ -30,9 +30,6 @@ def parse_mark(text: str) -> MarkValue:
     return with_decimals(moment, decimals)
 
 
-parse_position = parse_mark
-
-
 @dataclass(frozen=True)
 class Incremental:
     """A query's incremental.* keys. `look_back` is a number if `start` is one, and otherwise a duration."""

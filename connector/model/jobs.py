@@ -1,4 +1,4 @@
-"""Requests and local schedules both become jobs."""
+"""A job is one piece of work in the journal: a revision of a request, or one run of a schedule."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,39 +10,30 @@ CATALOG_QUERY = "connector:catalog"
 BUILT_IN_QUERIES = (TEST_QUERY, CATALOG_QUERY)
 
 
-class Status(StrEnum):
-    """Our own names for what we report. The platform's words for them are configured."""
+class State(StrEnum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    DELIVERING = "delivering"
+    DONE = "done"
 
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
+
+class Outcome(StrEnum):
+    """How a job ended. The platform hears of each but the last two."""
+
     SUCCESS = "success"
+    REJECTED = "rejected"
     FAILED = "failed"
     CANCELLED = "cancelled"
+    REPLACED = "replaced"  # by a newer revision, or a later run of its schedule
+    WITHDRAWN = "withdrawn"  # the platform no longer lists it
 
 
-class Listing(StrEnum):
-    """The statuses under which a poll lists a request."""
-
-    QUEUED = "queued"
-    CANCELLING = "cancelling"
-    ACCEPTED = "accepted"
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """A row of the request object, not yet validated."""
-
-    id: str
-    query: str
-    execution_time: str
-    parameters: str
-    listing: Listing
-    fingerprint: bytes
+UNREPORTED_OUTCOMES = (Outcome.REPLACED, Outcome.WITHDRAWN)
 
 
 @dataclass(frozen=True, slots=True)
 class NewJob:
-    """A request has a `fingerprint`; a local job has none."""
+    """A request's job has a `fingerprint`, and a local job has none. With an `outcome` it never runs."""
 
     id: str
     query: str
@@ -50,44 +41,62 @@ class NewJob:
     due: Instant
     execution_time: str = ""  # as statuses report it
     fingerprint: bytes | None = None
-    status: Status = Status.ACCEPTED
+    requested_by: str = ""
+    schedule: str | None = None  # for a run that came round by itself, and wasn't triggered
+    outcome: Outcome | None = None
     message: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """A job that waits. `due` is an `Instant.key`."""
+    """A job that waits or has just been claimed. The fields are named as the journal's columns."""
 
     number: int
     id: str
-    local: bool
+    fingerprint: bytes | None
     query: str
     parameters: str
-    due: str
+    due: str  # an `Instant.key`
     admitted_at: float
+    ready_at: float  # when it was first both due and known
+    listed_at: float  # when the platform last showed it
     attempts: int
     not_before: float
-    unreachable_since: float | None
     message: str
 
     @property
-    def ready_at(self) -> float:
-        """When it was first both due and known."""
-        return max(Instant.from_key(self.due).seconds, self.admitted_at)
+    def is_local(self) -> bool:
+        return self.fingerprint is None
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.query in BUILT_IN_QUERIES
 
 
 @dataclass(frozen=True, slots=True)
-class StatusRow:
-    number: int
-    request_id: str
-    execution_time: str
-    status: Status
+class Finished:
+    """What is left to say of a job that has ended. The fields are named as the journal's columns."""
+
+    id: str
+    query: str
+    parameters: str
+    outcome: Outcome
     message: str
-    at: float
-    result_files: str
+    requested_by: str
     row_count: int | None
+    size: int | None
+    digests: str
+    sql_hash: str | None
+    ready_at: float
+
+    @property
+    def was_accepted(self) -> bool:
+        """Otherwise its query is whatever text the request had."""
+        return self.ready_at > 0
 
 
-def id_order(job_id: str) -> int | str:
-    """Numbers sort as numbers, also where a platform sends them as text."""
-    return int(job_id) if job_id.isascii() and job_id.isdigit() and int(job_id) < 2**63 else job_id
+def id_order(job_id: str) -> str:
+    """Text that sorts Ids: numbers first and as numbers, also where a platform sends them as text."""
+    if job_id.isascii() and job_id.isdigit() and int(job_id) < 2**63:
+        return f"0{int(job_id):019}"
+    return f"1{job_id}"

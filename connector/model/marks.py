@@ -1,5 +1,6 @@
 """How far an increment or a folder has got."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from connector.model.content import Content
@@ -14,3 +15,12 @@ class Mark:
     sent: str | None = None  # the spool key of the set of what must not be sent again
     # Of files that the platform took from jobs whose own marks never came into effect, oldest first.
     receipts: tuple[Content, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class MarkOwner:
+    """What a mark belongs to. Under another `origin`, it could hide rows that were never sent."""
+
+    query: str
+    parameters: str
+    origin: Mapping[str, str]

@@ -26,4 +26,5 @@ class Query:
     remote: bool = True
     description: str = ""
     incremental: Incremental | None = None
+    sql_hash: str | None = None  # SHA-256, for the audit trail
     keeps_mark: bool = False  # of what it has sent: an increment's rows, or a folder's files

@@ -1,9 +1,11 @@
-"""What to do about a listed row, given what we know of its Id."""
+"""What to do about a listed row, given the revisions of its Id that we know."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from connector.model.jobs import Listing, Request
+from connector.model.jobs import UNREPORTED_OUTCOMES, Outcome, State
+from connector.model.requests import Listing, Request
 
 RESEND_AFTER = 15 * 60.0
 
@@ -11,29 +13,65 @@ RESEND_AFTER = 15 * 60.0
 class Action(Enum):
     ADMIT = auto()
     CANCEL = auto()
-    RESEND = auto()
+    RESEND = auto()  # its last status, which also makes it the newest revision again
+    DOUBT = auto()  # the revision that waits must be looked up before it starts
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Revision:
-    """The newest revision of an Id. `reported_at` is None until its last status is delivered."""
+    """A request's job. The fields are named as the journal's columns."""
 
+    number: int
+    id: str
     fingerprint: bytes
-    state: str
-    reported_at: float | None
+    newest: bool
+    state: State
+    outcome: Outcome | None
+    listed_at: float
+    finished_at: float | None
+    reported_at: float | None  # None until its last status is delivered
     resends: int
 
+    @property
+    def was_dropped(self) -> bool:
+        """It ended with no result and no final status, so it may still run."""
+        return self.outcome in UNREPORTED_OUTCOMES
 
-def decide(request: Request, known: Revision | None, now: float) -> Action | None:
-    if known is None or known.fingerprint != request.fingerprint:
+
+def decide(request: Request, known: Sequence[Revision], now: float) -> Action | None:
+    """`known` is in the order of admission."""
+    same = [revision for revision in known if revision.fingerprint == request.fingerprint]
+    if not same:
         return Action.ADMIT
-    if request.listing is Listing.CANCELLING and known.state in ("waiting", "running"):
+    listed = same[-1]
+    if listed.was_dropped:
+        return Action.ADMIT if _may_come_back(listed, len(same), now) else None
+    newest = next((revision for revision in known if revision.newest), listed)
+    if listed is not newest:
+        return _decide_on_older(listed, newest, now)
+    if request.listing is Listing.CANCELLING and listed.state in (State.WAITING, State.RUNNING):
         return Action.CANCEL
-    unanswered = request.listing is Listing.QUEUED or known.state == "done"
-    if (
-        unanswered
-        and known.reported_at is not None
-        and now >= known.reported_at + RESEND_AFTER * 2**known.resends
-    ):
-        return Action.RESEND
-    return None
+    unanswered = request.listing is Listing.QUEUED or listed.state == State.DONE
+    return Action.RESEND if unanswered and _is_overdue(listed, now) else None
+
+
+def _may_come_back(dropped: Revision, times_admitted: int, now: float) -> bool:
+    """At once the first time, then ever more slowly, so that a row which flaps can't fill the journal."""
+    pause = min(2.0 ** min(times_admitted - 1, 10) - 1, RESEND_AFTER)
+    return abs(now - (dropped.finished_at or 0)) >= pause
+
+
+def _decide_on_older(listed: Revision, newest: Revision, now: float) -> Action | None:
+    """A revision that has had its run is listed again: by a replica that lags, or as an edit is undone."""
+    if newest.state == State.WAITING:
+        return Action.DOUBT if newest.listed_at else None
+    newest_is_answered = newest.state == State.DONE and (newest.was_dropped or newest.reported_at)
+    needs_answer = listed.state == State.DONE and (listed.reported_at is None or _is_overdue(listed, now))
+    return Action.RESEND if newest_is_answered and needs_answer else None
+
+
+def _is_overdue(revision: Revision, now: float) -> bool:
+    """Whether the platform has had long enough to import the last status. The wait doubles each time."""
+    if revision.reported_at is None:
+        return False
+    return bool(abs(now - revision.reported_at) >= RESEND_AFTER * 2**revision.resends)

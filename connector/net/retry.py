@@ -1,10 +1,16 @@
 """The retry rule."""
 
-import random
 from collections.abc import Callable
 from typing import TypeVar
 
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from connector.net.failures import HttpFailure, Stage
 
@@ -13,9 +19,15 @@ T = TypeVar("T")
 _LONGEST_WAIT_IN_A_CALL = 2.0
 
 
-def backoff(failures: int, first: float, cap: float) -> float:
-    """Doubles from `first` up to `cap`, with jitter so that agents don't return in step."""
-    return float(min(cap, first * 2 ** min(failures - 1, 30)) * (0.5 + random.random() / 2))
+def backoff(failures: int, first: float, cap: float, jitter: bool = True) -> float:
+    """The wait after so many failures in a row. It doubles from `first` up to `cap`.
+
+    Jitter takes off up to half, so that agents which failed together don't return together.
+    """
+    state = RetryCallState(Retrying(), fn=None, args=(), kwargs={})
+    state.attempt_number = failures
+    longest = wait_exponential(multiplier=first, max=cap)(state)
+    return wait_random(longest / 2, longest)(state) if jitter else longest
 
 
 def is_passing(failure: HttpFailure) -> bool:

@@ -17,13 +17,14 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from connector.model.errors import ConfigError, ConnectorError
 from connector.net.certificates import RENEW, Certificate, certificates_as_pem, key_as_pem
 from connector.net.tls_files import TlsFiles, read_authorities, read_key_and_chain
-from connector.support.health import Health
+from connector.support.health import Activity, Health, Subject
 from connector.support.logs import log
 from connector.support.secrets import redact
 
 __all__ = ["Certificate", "Identity", "TlsFiles", "TlsMaterial", "load_material"]
 
 _LOOK_EVERY_SECONDS = 1.0
+_LOADING = Subject(Activity.LOADING_CERTIFICATE)
 _RETRY_EVERY_SECONDS = 30.0
 
 
@@ -121,10 +122,10 @@ class Identity:
         except ConnectorError as error:
             # The files may be sound and their password not yet replaced, which no stamp would show.
             self._retry_at = time.monotonic() + _RETRY_EVERY_SECONDS
-            self._health.failed("certificate", f"The changed files are not in use yet. {error}")
+            self._health.failed(_LOADING, f"The changed files are not in use yet. {error}")
             return
         self.certificate = material.certificate
         self._retry_at = math.inf
-        self._health.succeeded("certificate")
+        self._health.succeeded(_LOADING)
         if self.certificate:
             log.info("Now using the certificate with SHA-256 fingerprint %s.", self.certificate.fingerprint)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from connector.net.http import HttpClient
 from connector.net.tls import Identity
-from connector.remote.destinations import Destination, FileHandlers, Folder
+from connector.remote.destinations import Destination
+from connector.remote.file_handlers import FileHandlers
+from connector.remote.folder import Folder
 from connector.remote.settings import PlatformSettings
-from connector.results.spool import Spool
 from connector.support.extras import needing
 
 
@@ -14,11 +15,11 @@ def platform_client(settings: PlatformSettings, identity: Identity) -> HttpClien
     return HttpClient(identity.context, settings.proxy, has_certificate=True)
 
 
-def open_destination(settings: PlatformSettings, client: HttpClient, spool: Spool) -> Destination:
+def open_destination(settings: PlatformSettings, client: HttpClient) -> Destination:
     if isinstance(settings.destination, Path):
-        return Folder(settings, spool)
+        return Folder(settings)
     if settings.destination.startswith("s3://"):
         with needing("s3"):
             from connector.remote.s3 import Bucket
-        return Bucket(settings, spool)
-    return FileHandlers(settings, client, spool)
+        return Bucket(settings)
+    return FileHandlers(settings, client)

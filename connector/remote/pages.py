@@ -4,14 +4,14 @@ import hashlib
 import re
 import time
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableSequence
 from dataclasses import dataclass, field
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model import exact_json
-from connector.model.errors import InputError, quoted
-from connector.model.jobs import Request
+from connector.model.errors import InputError, one_line, quoted
+from connector.model.requests import Listing, Request
 from connector.model.times import Instant
 from connector.remote.settings import PlatformSettings
 
@@ -22,24 +22,82 @@ _LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "__next")
 
 @dataclass
 class Page:
-    """`rows` identifies every row, ours or not, since all of them count towards offsets."""
-
-    rows: Sequence[int]
     link: str | None
+    # A hash of every row, ours or not, since all of them count towards offsets.
+    rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
     requests: list[Request] = field(default_factory=list)
+    closed: dict[str, str] = field(default_factory=dict)  # by Id, the status of our other rows
     unusable: str | None = None  # what is wrong with a row that can't even be Rejected
-    fields: frozenset[str] = frozenset()
-    token: str | None = None  # if the platform can hold polls
+    fields: set[str] = field(default_factory=set)  # our names of those that any row has
+    queue_token: str | None = None  # if the platform can hold polls
     server_time: str = ""
+
+
+def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
+    # A byte that isn't UTF-8 becomes a character that no field accepts, so it costs only its own row.
+    text = body.decode("utf-8-sig", errors="surrogateescape")
+    rows, link = _rows_and_link(exact_json.loads(text))
+    if not isinstance(link, str | None):
+        raise InputError("its link to the next page is not text.")
+    listings = {word.lower(): listing for listing, word in settings.listings.items()}
+    page = Page(link)
+    for row in rows:
+        try:
+            _add_row(page, row if isinstance(row, dict) else {}, settings, listings)
+        except InputError as error:
+            page.unusable = str(error)
+    return page
 
 
 def _rows_and_link(document: Any) -> tuple[list[Any], Any]:
     holder = document.get("d", document) if isinstance(document, dict) else None
     if isinstance(holder, list):
         return holder, None
-    if isinstance(holder, dict) and isinstance(rows := holder.get("value", holder.get("results")), list):
-        return rows, next((holder[name] for name in _LINKS if holder.get(name)), None)
+    if isinstance(holder, dict):
+        rows = holder.get("value", holder.get("results"))
+        if isinstance(rows, list):
+            return rows, next((holder[name] for name in _LINKS if holder.get(name)), None)
     raise InputError("it has no list of rows under `value` or `d.results`.")
+
+
+def _add_row(
+    page: Page, row: Mapping[str, Any], settings: PlatformSettings, listings: Mapping[str, Listing]
+) -> None:
+    values = _values(row, settings.fields)
+    page.fields.update(values)
+    request_id, when = _text(values.get("id")), _text(values.get("execution_time"))
+    page.rows.append(hash((request_id, when)))
+    for ours in ("id", "connector_name", "status"):
+        if ours not in values:
+            raise InputError(f"A row has no field {settings.fields[ours]}. Check field.{ours}.")
+    # Some servers ignore the filter.
+    if _text(values["connector_name"]).strip().lower() != settings.connector_name.lower():
+        return
+    status = _text(values["status"]).strip()
+    listing = listings.get(status.lower())
+    if listing is None:
+        page.closed[request_id] = status
+        return
+    if not (
+        isinstance(values["id"], str) and 0 < len(request_id) <= _LONGEST_ID and request_id.isprintable()
+    ):
+        raise InputError(f"A row is passed over, since no status could name its Id {quoted(request_id)}.")
+    if doubt := _misnamed_field(row, values, settings):
+        raise InputError(f"Request {request_id} is passed over. {doubt}")
+    query, parameters = _text(values.get("query_name")), _text(values.get("parameters"))
+    content = f"{len(query)} {len(when)} {query}{when}{parameters}".encode(errors="surrogatepass")
+    asker = values.get("requested_by")
+    page.requests.append(
+        Request(
+            id=request_id,
+            query=query,
+            execution_time=when,
+            parameters=parameters,
+            listing=listing,
+            fingerprint=hashlib.blake2b(content, digest_size=16).digest(),
+            requested_by=one_line(_text(asker), 200) if asker else "",
+        )
+    )
 
 
 def _text(value: Any) -> str:
@@ -52,6 +110,7 @@ def _text(value: Any) -> str:
 
 
 def _values(row: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    """The row's fields by our names for them. Letter case counts only if that finds them all."""
     try:
         return {ours: row[name] for ours, name in names.items()}
     except KeyError:
@@ -59,62 +118,25 @@ def _values(row: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
         return {ours: folded[name.lower()] for ours, name in names.items() if name.lower() in folded}
 
 
-def _is_future(text: str, zone: ZoneInfo) -> bool:
-    try:
-        return Instant.parse(text, zone).seconds > time.time()
-    except InputError:
-        return False
-
-
 def _misnamed_field(
     row: Mapping[str, Any], values: Mapping[str, Any], settings: PlatformSettings
 ) -> str | None:
     """Some servers leave out a null, so an absent field counts as empty. But if another member holds
     what it should have, the request would run early or without its parameters."""
-    for ours, fits in (
-        ("execution_time", lambda text: _is_future(text, settings.timezone)),
-        ("parameters", _LIKE_PARAMETERS.match),
-    ):
-        for name, value in row.items() if ours not in values else ():
-            if not name.startswith(("@", "_")) and value not in values.values() and fits(_text(value)):
+    for ours in ("execution_time", "parameters"):
+        if ours in values:
+            continue
+        for name, value in row.items():
+            if name.startswith(("@", "_")) or value in values.values():
+                continue
+            text = _text(value)
+            if _LIKE_PARAMETERS.match(text) if ours == "parameters" else _is_future(text, settings.timezone):
                 return f"It has no {settings.fields[ours]}, but has {quoted(name)}. Check field.{ours}."
     return None
 
 
-def parse_page(body: bytes | bytearray, settings: PlatformSettings) -> Page:
-    rows, link = _rows_and_link(exact_json.loads(body))
-    if not isinstance(link, str | None):
-        raise InputError("its link to the next page is not text.")
-    listings = {word.lower(): listing for listing, word in settings.listings.items()}
-    our_name = settings.connector_name.lower()
-    identities = array("q")
-    page = Page(identities, link)
-    fields: set[str] = set()
-    for row in rows:
-        values = _values(row if isinstance(row, dict) else {}, settings.fields)
-        fields.update(values)
-        request_id, when = values.get("id"), _text(values.get("execution_time"))
-        identities.append(hash((_text(request_id), when)))
-        if missing := [ours for ours in ("id", "connector_name", "status") if ours not in values]:
-            page.unusable = f"A row has no field {settings.fields[missing[0]]}. Check field.{missing[0]}."
-            continue
-        # Some servers ignore the filter.
-        listing = listings.get(_text(values["status"]).strip().lower())
-        if listing is None or _text(values["connector_name"]).strip().lower() != our_name:
-            continue
-        if not (
-            isinstance(request_id, str) and 0 < len(request_id) <= _LONGEST_ID and request_id.isprintable()
-        ):
-            page.unusable = (
-                f"A row is passed over, since no status could name its Id {quoted(_text(request_id))}."
-            )
-            continue
-        if doubt := _misnamed_field(row, values, settings):
-            page.unusable = f"Request {request_id} is passed over. {doubt}"
-            continue
-        query, parameters = _text(values.get("query_name")), _text(values.get("parameters"))
-        content = f"{len(query)} {len(when)} {query}{when}{parameters}".encode(errors="surrogatepass")
-        fingerprint = hashlib.blake2b(content, digest_size=16).digest()
-        page.requests.append(Request(str(request_id), query, when, parameters, listing, fingerprint))
-    page.fields = frozenset(fields)
-    return page
+def _is_future(text: str, zone: ZoneInfo) -> bool:
+    try:
+        return Instant.parse(text, zone).seconds > time.time()
+    except InputError:
+        return False

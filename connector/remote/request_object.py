@@ -1,12 +1,13 @@
 """Polls the platform's request object."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Protocol
 from urllib.parse import quote
 
 from connector.model.errors import InputError
-from connector.model.jobs import Listing
+from connector.model.requests import Listing
 from connector.net.failures import CERTIFICATE_HINT, HttpFailure
 from connector.net.http import HttpClient, Reply
 from connector.net.retry import with_quick_retries
@@ -17,11 +18,24 @@ from connector.remote.settings import PlatformSettings
 POLL_SECONDS = 60.0
 # Short enough for the idle limits of common proxies and load balancers.
 HOLD_SECONDS = 25
+URGENT_SECONDS = 10.0
 _PAGE_LIMIT = 50_000
+# Ids come as numbers or text, which doesn't tell their type. Each way to write one in a filter is tried.
+_NUMBER = r"-?[0-9]+"
+_GUID = r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
+_ID_SPELLINGS = ((f"{_NUMBER}|{_GUID}", "{}"), (".+", "'{}'"), (_GUID, "guid'{}'"), (_NUMBER, "{}L"))
 
 
 class Listings(Protocol):
-    def scan(self, with_accepted: bool, token: str | None) -> Iterator[Page]: ...
+    """What the stages ask of the request object. Each call raises HttpFailure as its pages are read."""
+
+    def scan(
+        self, with_accepted: bool, queue_token: str | None = None, urgent: bool = False
+    ) -> Iterator[Page]:
+        """With a `queue_token`, the platform may keep the first page back until something changes."""
+
+    def scan_ids(self, ids: Collection[str]) -> Iterator[Page]:
+        """These requests, whatever their status. It is urgent: a job waits for it."""
 
 
 def refusal_hint(reply: Reply) -> str:
@@ -38,38 +52,88 @@ def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def _escaped(text: str) -> str:
+    return quote(text, safe="'(),")
+
+
 class RequestObject:
+    """`Listings` over HTTP. Threads may share it."""
+
     def __init__(self, settings: PlatformSettings, client: HttpClient) -> None:
         self._settings, self._client = settings, client
+        self._understood: set[str] = set()
 
-    def url(self, with_accepted: bool) -> str:
+    def _url(self, field: str, literals: Collection[str]) -> str:
+        """This connector's rows in which a field has one of these values, in the order they should run."""
         settings, fields = self._settings, self._settings.fields
-        statuses = " or ".join(
-            f"{fields['status']} eq {_literal(word)}"
-            for listing, word in settings.listings.items()
-            if with_accepted or listing is not Listing.ACCEPTED
-        )
-        escape = partial(quote, safe="'(),")
-        condition = f"{fields['connector_name']} eq {_literal(settings.connector_name)} and ({statuses})"
+        choices = " or ".join(f"{fields[field]} eq {literal}" for literal in literals)
+        condition = f"{fields['connector_name']} eq {_literal(settings.connector_name)} and ({choices})"
         order = f"{fields['execution_time']},{fields['id']}"
-        options = f"$filter={escape(condition)}&$orderby={escape(order)}"
-        return f"{settings.service_url}/{escape(settings.object_name)}?{options}"
+        options = f"$filter={_escaped(condition)}&$orderby={_escaped(order)}"
+        return f"{settings.service_url}/{_escaped(settings.object_name)}?{options}"
 
-    def scan(self, with_accepted: bool, token: str | None) -> Iterator[Page]:
-        """With a `token`, the platform may keep the first page back until something changes."""
-        url, headers = self.url(with_accepted), {}
-        if self._settings.held_polls:
-            headers = {"Prefer": f"hold={HOLD_SECONDS}"} | ({"Queue-Token": token} if token else {})
-        reply = self._get(url, headers)
-        visited = {hash(url)}
-        while len(visited) < _PAGE_LIMIT:
+    def _listing_urls(self, with_accepted: bool) -> dict[str, str]:
+        """A status like 1 may be text or an integer. Only the server can tell which."""
+        spellings = {
+            "as written": self._settings.listing_literals,
+            "as numbers": self._settings.listing_numbers,
+        }
+        return {
+            name: self._url(
+                "status",
+                [
+                    text
+                    for listing, text in literals.items()
+                    if with_accepted or listing is not Listing.ACCEPTED
+                ],
+            )
+            for name, literals in spellings.items()
+            if literals
+        }
+
+    def scan(
+        self, with_accepted: bool, queue_token: str | None = None, urgent: bool = False
+    ) -> Iterator[Page]:
+        headers, seconds = {}, URGENT_SECONDS if urgent else POLL_SECONDS
+        if self._settings.held_polls and not with_accepted:
+            headers["Prefer"] = f"hold={HOLD_SECONDS}"
+            if queue_token:
+                headers["Queue-Token"] = queue_token
+        first_seconds = seconds + HOLD_SECONDS if "Queue-Token" in headers else seconds
+        get = partial(self._get, headers=headers, seconds=first_seconds)
+        yield from self._pages(self._first_understood(self._listing_urls(with_accepted), get), seconds)
+
+    def scan_ids(self, ids: Collection[str]) -> Iterator[Page]:
+        urls = {
+            form: self._url("id", [form.format(request_id.replace("'", "''")) for request_id in ids])
+            for pattern, form in _ID_SPELLINGS
+            if all(re.fullmatch(pattern, request_id) for request_id in ids)
+        }
+
+        def get(url: str) -> Reply:
+            return with_quick_retries(partial(self._get, url, {}, URGENT_SECONDS))
+
+        yield from self._pages(self._first_understood(urls, get), URGENT_SECONDS)
+
+    def _first_understood(self, urls: Mapping[str, str], get: Callable[[str], Reply]) -> Reply:
+        """Tries one filter in several spellings, first those that the server has understood before."""
+        refusals = []
+        for spelling in sorted(urls, key=lambda name: name not in self._understood):
             try:
-                page = parse_page(reply.body, self._settings)
-            except InputError as error:
-                raise HttpFailure(f"The reply to a poll is not OData: {error} Check service_url.") from None
-            token = reply.headers.get("Queue-Token")
-            page.token = token if token and token.isprintable() and self._settings.held_polls else None
-            page.server_time = reply.headers.get("Date", "")
+                reply = get(urls[spelling])
+            except HttpFailure as failure:
+                if failure.status != 400:
+                    raise
+                refusals.append(failure)
+            else:
+                self._understood.add(spelling)
+                return reply
+        raise refusals[0]
+
+    def _pages(self, reply: Reply, seconds: float) -> Iterator[Page]:
+        visited = {hash(reply.url)}
+        while len(visited) < _PAGE_LIMIT:
+            page = self._page(reply)
             yield page
             if not page.link:
                 return
@@ -82,17 +146,29 @@ class RequestObject:
             if hash(url) in visited:
                 return
             visited.add(hash(url))
-            reply = with_quick_retries(partial(self._get, url, {}))
+            reply = with_quick_retries(partial(self._get, url, {}, seconds))
         raise HttpFailure(f"The request object has over {_PAGE_LIMIT:,} pages. Check the platform's paging.")
+
+    def _page(self, reply: Reply) -> Page:
+        try:
+            page = parse_page(reply.body, self._settings)
+        except InputError as error:
+            raise HttpFailure(f"The reply to a poll is not OData: {error} Check service_url.") from None
+        queue_token = reply.headers.get("Queue-Token")
+        if queue_token and queue_token.isprintable() and self._settings.held_polls:
+            page.queue_token = queue_token
+        page.server_time = reply.headers.get("Date", "")
+        return page
 
     def try_fields(self) -> None:
         """Asks for every field by name, which an OData server refuses if it lacks one."""
-        self._get(
-            f"{self.url(False)}&$select={quote(','.join(self._settings.fields.values()), safe=',')}", {}
+        names = _escaped(",".join(self._settings.fields.values()))
+        self._first_understood(
+            self._listing_urls(with_accepted=False),
+            lambda url: self._get(f"{url}&$select={names}", {}, POLL_SECONDS),
         )
 
-    def _get(self, url: str, headers: dict[str, str]) -> Reply:
-        seconds = POLL_SECONDS + HOLD_SECONDS * ("Queue-Token" in headers)
+    def _get(self, url: str, headers: dict[str, str], seconds: float) -> Reply:
         reply = self._client.get(url, {"Accept": "application/json", **headers}, seconds)
         if not reply.ok:
             hints = {

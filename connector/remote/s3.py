@@ -1,6 +1,7 @@
 """Delivery to an S3 bucket."""
 
-import io
+import ssl
+from typing import Any
 from urllib.parse import quote
 
 import boto3
@@ -9,84 +10,98 @@ from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from connector.model.errors import ConnectorError
-from connector.model.results import ResultFile
-from connector.remote.destinations import Refused, upload_path
+from connector.model.uploads import Upload
+from connector.remote.destinations import NotDelivered, Verdict, content_disposition, upload_path
 from connector.remote.settings import PlatformSettings
-from connector.results.spool import Spool
 from connector.support.secrets import reveal
 
 PART_SIZE = 8 * 1024 * 1024
 
 
 def _proxies(settings: PlatformSettings) -> dict[str, str]:
-    if not (proxy := settings.proxy):
+    proxy = settings.proxy
+    if proxy is None:
         return {}
-    login = (
-        f"{quote(proxy.username, safe='')}:{quote(reveal(proxy.password) or '', safe='')}@"
-        if proxy.username
-        else ""
+    url = proxy.url
+    if proxy.username:
+        password = reveal(proxy.password) or ""
+        url = url.replace("://", f"://{quote(proxy.username, safe='')}:{quote(password, safe='')}@", 1)
+    return {"http": url, "https": url}
+
+
+def _trusted_authorities(settings: PlatformSettings) -> str | bool:
+    """Left to itself, boto3 trusts a list of its own, which lacks the site's authority."""
+    if settings.tls.authority and settings.s3["endpoint_url"]:
+        return str(settings.tls.authority)
+    system = ssl.get_default_verify_paths()
+    return system.cafile or system.capath or True
+
+
+def _new_client(settings: PlatformSettings, access_key: str, secret_key: str) -> Any:
+    """With explicit keys and no profile, boto3 asks neither ~/.aws nor a metadata address."""
+    unset = (None, None, None, None)
+    session = botocore.session.Session(dict.fromkeys(("profile", "config_file", "credentials_file"), unset))
+    return boto3.Session(access_key, secret_key, botocore_session=session).client(
+        "s3",
+        region_name=settings.s3["region"] or "us-east-1",
+        endpoint_url=settings.s3["endpoint_url"],
+        verify=_trusted_authorities(settings),
+        config=Config(
+            proxies=_proxies(settings),
+            retries={"total_max_attempts": 2},
+            defaults_mode="standard",
+            connect_timeout=30,
+            ignore_configured_endpoint_urls=True,
+            # A trailing checksum makes the body aws-chunked, which some servers store as it is.
+            # The signature covers the body's digest instead.
+            request_checksum_calculation="when_required",
+            s3={"payload_signing_enabled": True},
+        ),
     )
-    return dict.fromkeys(("http", "https"), proxy.url.replace("://", f"://{login}", 1))
 
 
 class Bucket:
-    def __init__(self, settings: PlatformSettings, spool: Spool) -> None:
-        self._settings, self._spool = settings, spool
+    def __init__(self, settings: PlatformSettings) -> None:
+        self._settings = settings
         self._bucket, _, self._prefix = str(settings.destination).removeprefix("s3://").partition("/")
-        self._keys: tuple[str | None, str | None] | None = None
+        self._keys: tuple[str, str] | None = None
 
     def _connect(self) -> None:
-        """With explicit keys and no profile, boto3 asks neither ~/.aws nor a metadata address."""
-        options = self._settings.s3
-        keys = reveal(options["access_key_id"]), reveal(options["secret_access_key"])
-        if keys == self._keys:
-            return
-        if not all(keys):
-            raise ConnectorError("s3.access_key_id or s3.secret_access_key is empty.")
-        unset = (None, None, None, None)
-        session = botocore.session.Session(
-            dict.fromkeys(("profile", "config_file", "credentials_file"), unset)
-        )
-        authority = self._settings.tls.authority if options["endpoint_url"] else None
-        self._client = boto3.Session(*keys, botocore_session=session).client(
-            "s3",
-            region_name=options["region"] or "us-east-1",
-            endpoint_url=options["endpoint_url"],
-            verify=str(authority) if authority else True,
-            config=Config(
-                proxies=_proxies(self._settings),
-                retries={"total_max_attempts": 2},
-                defaults_mode="standard",
-                connect_timeout=30,
-                ignore_configured_endpoint_urls=True,
-            ),
-        )
-        self._keys = keys
+        """Looks the keys up each time, since they may have been replaced."""
+        access_key = reveal(self._settings.s3["access_key_id"])
+        secret_key = reveal(self._settings.s3["secret_access_key"])
+        if not (access_key and secret_key):
+            raise NotDelivered("s3.access_key_id or s3.secret_access_key is empty.")
+        if (access_key, secret_key) != self._keys:
+            self._client = _new_client(self._settings, access_key, secret_key)
+            self._keys = (access_key, secret_key)
 
     def test(self) -> None:
         self._connect()
         try:
             self._client.head_bucket(Bucket=self._bucket)
         except (BotoCoreError, ClientError) as error:
-            raise ConnectorError(f"S3: {error}. Check file_handler_url and the s3.* keys.") from None
+            raise _not_delivered(error) from None
 
-    def send(self, handler: str, file: ResultFile) -> None:
+    def send(self, handler: str, file: Upload) -> None:
         self._connect()
         key = f"{self._prefix}/{upload_path(self._settings, handler, file.name)}".lstrip("/")
-        content = file.content
-        extra = {"ContentType": file.content_type, "Metadata": {"sha256": content.digest.hex()}}
+        extra = {"ContentType": file.content_type, "Metadata": {"sha256": file.digest.hex()}}
+        if file.original_name:
+            extra["ContentDisposition"] = content_disposition(file.original_name)
         parts = TransferConfig(
             multipart_threshold=PART_SIZE, multipart_chunksize=PART_SIZE, use_threads=False
         )
         try:
-            with (
-                self._spool.path(content.key).open("rb")
-                if content.key
-                else io.BytesIO(content.inline or b"") as body
-            ):
-                self._client.upload_fileobj(body, self._bucket, key, extra, Config=parts)
+            with file.open() as body:
+                self._client.upload_fileobj(
+                    body, self._bucket, key, extra, Callback=file.note_read, Config=parts
+                )
         except (BotoCoreError, ClientError, OSError) as error:
-            if "EntityTooLarge" in str(error):
-                raise Refused(f"S3: {error}.") from None
-            raise ConnectorError(f"S3: {error}. Check file_handler_url and the s3.* keys.") from None
+            raise _not_delivered(error) from None
+
+
+def _not_delivered(error: Exception) -> NotDelivered:
+    if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") == "EntityTooLarge":
+        return NotDelivered(f"S3: {error}. Set max_file_size to the server's limit.", Verdict.REFUSED)
+    return NotDelivered(f"S3: {error}. Check file_handler_url and the s3.* keys.")

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from connector.model.errors import ConfigError, InputError, suggestion
 from connector.model.formats import Format
-from connector.model.jobs import Listing, Status
+from connector.model.requests import Listing, Status
 from connector.model.times import parse_zone
 from connector.model.units import parse_boolean
 from connector.net.http import Proxy
@@ -95,6 +95,7 @@ PLATFORM_KEYS = (
         Key(f"field.{ours}", _ODATA_NAME, "A field of the request object.", name)
         for ours, name in FIELDS.items()
     ),
+    Key("field.requested_by", _ODATA_NAME, "A field that says who asked, which the history keeps."),
     Key("status_column.", str, "Renames a column of the status file; empty leaves it out."),
     Key("status.queued", _WORDS, "The value polled for. Write an enum as NS.State'Queued'.", "Queued"),
     Key("status.cancelling", str, "Also polled for, unless empty.", "Cancelling", may_be_empty=True),
@@ -169,7 +170,7 @@ def read_platform(given: Mapping[str, str], folder: Path) -> PlatformSettings:
         multipart=keys["upload_as"] == "multipart",
         s3={name.removeprefix("s3."): value for name, value in keys.items() if name.startswith("s3.")},
         file_format=file_format,
-        fields={ours: keys[f"field.{ours}"] for ours in FIELDS},
+        fields={ours: name for ours in (*FIELDS, "requested_by") if (name := keys[f"field.{ours}"])},
         status_columns=_status_columns(keys),
         listings=values.listings,
         listing_literals=values.literals,

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from connector.model.jobs import StatusRow
+from connector.model.requests import StatusRow
 from connector.model.times import Instant, format_time
 from connector.remote.settings import PlatformSettings
 from connector.results.csv_format import CsvWriter

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from connector.model.jobs import Listing, Status
+from connector.model.requests import Listing, Status
 
 _ENUM = re.compile(r"(?:\w+\.)+\w+'([\w,-]+)'")
 _INTEGER = re.compile(r"integer\s+(-?[0-9]+)", re.IGNORECASE)

@@ -91,11 +91,6 @@ class FilesSource(Source):
             expect_files=options["expect_files"],
         )
 
-    @classmethod
-    def origin(cls, settings: SourceSettings, plan: Any) -> dict[str, str]:
-        # Links are not resolved, since the daemon calls this and must not wait for a mount.
-        return {"folder": readable_name(os.path.normpath(settings.options["folder"].absolute()))}
-
     def connect(self) -> None:
         folder = self.settings.options["folder"]
         try:

@@ -1,141 +1,221 @@
-"""Dispatch: starts jobs in order, and stops those that are no longer wanted."""
+"""Starts jobs in order, and stops those that are no longer wanted."""
 
-import os
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
-from connector.config.items import Configuration
-from connector.journal.store import Journal
 from connector.model.attempts import Attempt
-from connector.model.errors import InputError
-from connector.model.increments import parameter_set
-from connector.model.jobs import Job
-from connector.model.marks import Mark
-from connector.model.queries import Query
-from connector.model.times import Clock, Instant
-from connector.stages.endings import Recorder, attempts_used
-from connector.stages.gate import Gate, Hold, Run, Stop
-from connector.stages.planning import find_query, plan_job
-from connector.support.health import Health
+from connector.model.errors import ConnectorError, InputError
+from connector.model.failures import Failure, Phase, trouble_of
+from connector.model.jobs import BUILT_IN_QUERIES, TEST_QUERY, Job, State
+from connector.stages.built_in import source_test
+from connector.stages.consequences import Fail
+from connector.stages.context import Context, Stage
+from connector.stages.gate import Freed, Gate, Hold
+from connector.stages.look_up import LookUp
+from connector.stages.outages import Outages
+from connector.stages.preparing import known_query, mark_owner, prepare_attempt
+from connector.stages.recording import Recorder
+from connector.support.health import Activity, Subject
 from connector.support.logs import log_job
-from connector.worker.pool import Ending, Workers
+from connector.worker.assignments import Assignment, Stop, Workers
 
 # The wall clock can jump, so even a far-off job is looked at again this often.
 _LONGEST_SLEEP = 5.0
+# Sources have shorter limits of their own. This is for a worker or a driver that hangs.
+_LONGEST_BEFORE_QUERY = 45.0
 _DECISIONS_IN_A_COMMIT = 200
 
 
-class Dispatcher:
+class _Mode(Enum):
+    STARTING_JOBS = auto()
+    DRAINING = auto()
+    INTERRUPTING = auto()
+
+
+@dataclass
+class _Round:
+    """What one pass over the lines came to."""
+
+    claimed: list[Job] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
+    to_look_up: Job | None = None
+    has_more: bool = False
+
+
+class Dispatcher(Stage):
+    """One job's end and the next one's claim share a commit. All else happens before or after it."""
+
     def __init__(
-        self, config: Configuration, journal: Journal, workers: Workers, health: Health, clock: Clock
+        self, context: Context, workers: Workers, look_up: LookUp, started_by_operator: bool = True
     ) -> None:
-        self._config, self._journal, self._workers = config, journal, workers
-        self._clock, self._gate = clock, Gate(config, journal)
-        self._recorder = Recorder(journal, self._gate, health, clock)
-        self._ended: list[tuple[Run, Ending]] = []  # kept until they are committed, as on a full disk
-        self._claiming = False
-        self.runs: dict[str, Run] = {}
-        self.holds: dict[str, Hold] = {}
-        self.starting = True
-        self.interrupting = False
+        super().__init__(context)
+        self._context, self._workers, self._look_up = context, workers, look_up
+        self._outages = Outages(context, workers, started_by_operator)
+        self._recorder = Recorder(context, self._outages)
+        self._mode = _Mode.STARTING_JOBS
+        self._is_stepping = False
+        # Both are kept until they are committed, which a full disk can put off.
+        self._ended: list[Assignment] = []
+        self._unprepared: list[tuple[Job, Failure]] = []
+        self.waits_for_delivery = False
         self.observe_lateness: Callable[[float], None] = lambda seconds: None
         self.observe_duration: Callable[[float], None] = lambda seconds: None
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._claiming or self.runs or self._ended)
+    def drain(self) -> None:
+        """From now on nothing starts."""
+        self._mode = _Mode.DRAINING
+
+    def interrupt(self) -> None:
+        """Running jobs are stopped too, and keep their attempts."""
+        self._mode = _Mode.INTERRUPTING
 
     @property
-    def waits_for_delivery(self) -> bool:
-        return any(hold.on_delivery for hold in self.holds.values())
+    def is_busy(self) -> bool:
+        return bool(self._is_stepping or self._workers.busy() or self._ended or self._unprepared)
+
+    def running(self) -> list[Assignment]:
+        return [assignment for assignment in self._workers.busy() if assignment.job]
+
+    def explain(self) -> list[tuple[Job, Hold]]:
+        """Why the first job of each line waits, if it is due. Any thread may ask."""
+        gate = Gate(self._context, self._workers.busy())
+        verdicts = [(job, gate.judge(job)) for job in self._journal.lines.all_due(gate.now_key)]
+        return [(job, verdict) for job, verdict in verdicts if isinstance(verdict, Hold)]
 
     def step(self) -> float:
         """Returns the seconds until it has something to do, unless a worker or a bell comes first."""
-        for token, ending in self._workers.collect():
-            self._ended.append((self.runs[token], ending))
-            self.observe_duration(self._clock.monotonic() - self.runs.pop(token).started)
-        self._stop_unwanted()
-        self._claiming = self.starting  # so that a shutdown waits for a job that is claimed just now
-        with self._journal.together():
-            unsaved = [run for run, ending in self._ended if not self._recorder.record(run, ending)]
-            claimed, more = self._claim_what_is_free()
-        for run in claimed:
-            self.runs[run.task.key] = run
-            self._workers.start(run.task)
-            log_job(run.job.id, f"Running {run.job.query}, attempt {run.job.attempts + 1}.")
-            if run.job.attempts == 0 and run.job.unreachable_since is None:
-                self.observe_lateness(self._clock.now() - run.job.ready_at)
-        self._ended, self._claiming = [], False
-        for run in unsaved:
-            self._journal.spool.remove_run(run.task.key)
-        return 0 if more else self._seconds_to_wait()
+        self._is_stepping = True  # so that a shutdown waits for a job that is claimed just now
+        try:
+            return self._step()
+        finally:
+            self._is_stepping = False
 
-    def _seconds_to_wait(self) -> float:
-        now, monotonic = self._clock.now(), self._clock.monotonic()
-        # In a shutdown the holds are no longer renewed, and one that has run out would never let us sleep.
-        waits = [hold.until - now for hold in self.holds.values() if hold.until and self.starting]
-        waits += [
-            run.started + run.task.query.timeout - monotonic for run in self.runs.values() if not run.stopping
-        ]
-        return max(0.001, min([_LONGEST_SLEEP, *waits]))
+    def _step(self) -> float:
+        self._collect()
+        self._stop_unwanted()
+        is_starting = self._mode is _Mode.STARTING_JOBS
+        with self._journal.together():
+            for assignment in self._ended:
+                self._recorder.record(assignment)
+            for job, failure in self._unprepared:
+                self._recorder.record_failure(job, None, failure)
+            found = self._claim_what_is_free() if is_starting else _Round()
+            # Inside the transaction, so that no delivery can slip between the hold and this.
+            self.waits_for_delivery = any(hold.freed is Freed.BY_A_DELIVERY for hold in found.holds)
+        self._ended, self._unprepared = [], []
+        for job in found.claimed:
+            self._start(job)
+        if found.to_look_up:
+            self._look_up.confirm(found.to_look_up)
+        if self._unprepared:
+            return 0
+        waits = [self._seconds_to_wait(found.holds)]
+        if is_starting:
+            waits.append(self._outages.attend())
+        return 0 if found.has_more else max(0.001, min(waits))
+
+    def _collect(self) -> None:
+        for assignment in self._workers.collect():
+            self._ended.append(assignment)
+            if assignment.job and not assignment.is_before_query:
+                self.observe_duration(self._clock.monotonic() - assignment.started)
+                if assignment.job.attempts == 0:
+                    began = self._clock.now() - (self._clock.monotonic() - assignment.started)
+                    self.observe_lateness(max(0, began - assignment.job.ready_at))
 
     def _stop_unwanted(self) -> None:
-        wanted = self._journal.jobs.running() if self.runs else set()
-        for token, run in self.runs.items():
-            if run.stopping:
-                continue
-            if run.job.number not in wanted:
-                run.stopping = Stop.CANCELLED
-            elif self._clock.monotonic() - run.started >= run.task.query.timeout:
-                run.stopping = Stop.TIMED_OUT
-            elif self.interrupting:
-                run.stopping = Stop.SHUTDOWN
-            if run.stopping:
-                self._workers.stop(token)
+        busy = [assignment for assignment in self._workers.busy() if not assignment.stopping]
+        wanted = self._journal.lines.running() if busy else set()
+        for assignment in busy:
+            if assignment.job and assignment.job.number not in wanted:
+                self._workers.stop(assignment, Stop.CANCELLED)
+            elif self._clock.monotonic() >= _deadline(assignment):
+                self._workers.stop(assignment, Stop.TIMED_OUT)
+            elif self._mode is _Mode.INTERRUPTING or (self._mode is _Mode.DRAINING and not assignment.job):
+                self._workers.stop(assignment, Stop.SHUTDOWN)
 
-    def _claim_what_is_free(self) -> tuple[list[Run], bool]:
-        """The runs to start, and whether there may be more."""
-        claimed: list[Run] = []
+    def _seconds_to_wait(self, holds: list[Hold]) -> float:
+        now, monotonic = self._clock.now(), self._clock.monotonic()
+        waits = [hold.until - now for hold in holds if hold.until]
+        if self._mode is _Mode.STARTING_JOBS and (unparking := self._journal.lines.next_unparking()):
+            waits.append(unparking - now)
+        for assignment in self._workers.busy():
+            if not assignment.stopping:
+                waits.append(_deadline(assignment) - monotonic)
+                if assignment.is_before_query:  # its next deadline begins with a phase, unannounced
+                    waits.append(0.1)
+        return min([_LONGEST_SLEEP, *waits])
+
+    def _claim_what_is_free(self) -> _Round:
+        found, gate = _Round(), Gate(self._context, self._workers.busy())
+        self._journal.lines.unpark(up_to=self._clock.now())
         for _ in range(_DECISIONS_IN_A_COMMIT):
-            if not self._claiming or (job := self._next_job([*self.runs.values(), *claimed])) is None:
-                return claimed, False
-            try:
-                claimed.append(self._claim(job))
-            except InputError as error:
-                self._recorder.fail(job, "waiting", str(error))
-        return claimed, True
+            job, verdict = self._next_to_act_on(gate, found)
+            if job is None:
+                return found
+            if self._look_up.is_needed(job, self._clock.now()):
+                found.to_look_up = job
+                break
+            if verdict:
+                self._journal.jobs.fail(job.number, State.WAITING, verdict.cause)
+                continue
+            query = known_query(self._config.items, job.query)
+            self._journal.jobs.claim(job, runs_alone=query is None or query.max_concurrent == 1)
+            gate.let_through(job)
+            found.claimed.append(job)
+        found.has_more = True
+        return found
 
-    def _next_job(self, runs: list[Run]) -> Job | None:
-        now, holds = self._clock.now(), {}
-        now_key = Instant.at(now).key
-        for job in self._journal.jobs.first_in_each_query():
-            query: Query | None = None
-            with suppress(InputError):
-                query = find_query(self._config.items, job.query, not job.local)
-            if (hold := self._gate.hold(job, query, runs, now, now_key)) is None:
-                return job
-            holds[job.query] = hold
-        self.holds = holds
-        return None
+    def _next_to_act_on(self, gate: Gate, found: _Round) -> tuple[Job | None, Fail | None]:
+        """The earliest job that may start or must fail. The holds before it are left in `found`."""
+        lines, found.holds = self._journal.lines, []
+        to_park = []
+        try:
+            for job in lines.first_of(BUILT_IN_QUERIES) if gate.is_full else lines.in_order():
+                verdict = gate.judge(job)
+                if not isinstance(verdict, Hold):
+                    return job, verdict
+                found.holds.append(verdict)
+                if verdict.freed is Freed.BY_ITS_SOURCE and verdict.outage and verdict.until:
+                    to_park.append((job.query, verdict.outage.name, verdict.until))
+                if verdict.holds_later_jobs:
+                    break
+            return None, None
+        finally:
+            for query, source, until in to_park:  # only now, since parking shifts the lines that are read
+                lines.park(query, source, until)
 
-    def _claim(self, job: Job) -> Run:
-        plan = plan_job(self._config, job, self._clock.now())
-        query, mark, mark_parameters = plan.query, Mark(), ""
-        if job.attempts >= query.attempts:
-            raise InputError(attempts_used(job.attempts, job.message))
-        if query.keeps_mark:
-            # A folder's file goes once, whichever parameters find it.
-            mark_parameters = parameter_set(plan.values) if query.incremental else ""
-            mark = self._journal.marks.begin_run(job.query, mark_parameters)
-        task = Attempt(
-            os.urandom(16).hex(),
-            query,
-            plan.source,
-            plan.values,
-            job.id,
-            Instant.from_key(job.due),
-            mark,
-            plan.answer,
-        )
-        self._journal.jobs.claim(job, runs_alone=query.max_concurrent == 1)
-        return Run(job, task, self._gate.handler(query), mark_parameters, self._clock.monotonic())
+    def _start(self, job: Job) -> None:
+        try:
+            attempt = prepare_attempt(self._config, job, self._clock.now())
+            if attempt.query.name == TEST_QUERY:
+                attempt = self._without_needless_login(attempt)
+            elif attempt.source:
+                attempt = replace(attempt, patience=self._outages.patience(attempt.source.name.lower()))
+            if owner := mark_owner(attempt):
+                attempt = replace(attempt, mark=self._journal.jobs.take_mark(owner))
+        except ConnectorError as error:
+            self._unprepared.append((job, Failure(trouble_of(error), str(error), Phase.PREPARING)))
+            return
+        self._workers.start(Assignment(attempt, self._clock.monotonic(), job, owner))
+        if not self._health.is_failing(Subject(Activity.STARTING_JOBS)):  # or its tries would fill the log
+            log_job(job.id, f"Running {job.query}, attempt {job.attempts + 1}.")
+
+    def _without_needless_login(self, test: Attempt) -> Attempt:
+        """An endpoint check of a source that is paused, or that refuses us, is answered from here."""
+        assert test.source
+        gate = Gate(self._context, busy=[])
+        if gate.pause_of(test.source.name):
+            return replace(test, source=None, answer=source_test(test.source.name, "paused"))
+        if outage := gate.refused_login(test.source.name):
+            raise InputError(outage.cause)
+        return test
+
+
+def _deadline(assignment: Assignment) -> float:
+    """A query's `timeout` counts from when it is sent."""
+    progress, work = assignment.board.read(), assignment.work
+    if progress.phase is Phase.QUERYING and isinstance(work, Attempt):
+        return progress.since + work.query.timeout
+    return assignment.started + _LONGEST_BEFORE_QUERY

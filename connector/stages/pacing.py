@@ -13,28 +13,32 @@ class RateLimit:
         self._starts: deque[float] = deque(maxlen=count)
         self._seconds, self._clock = seconds, clock
 
-    def delay(self) -> float:
-        if len(self._starts) != self._starts.maxlen:
-            return 0.0
-        return max(0.0, self._starts[0] + self._seconds - self._clock.monotonic())
-
     def start(self) -> None:
-        if delay := self.delay():
-            self._clock.sleep(delay)
+        """Sleeps until there may be another."""
+        if len(self._starts) == self._starts.maxlen:
+            delay = self._starts[0] + self._seconds - self._clock.monotonic()
+            if delay > 0:
+                self._clock.sleep(delay)
         self._starts.append(self._clock.monotonic())
+
+
+def gathering(clock: Clock) -> RateLimit:
+    """For a sender. A lone file goes at once. Under load, the wait gathers many into each commit."""
+    return RateLimit(4, 0.15, clock)
 
 
 class Backoff:
     """When something that keeps failing may be tried again. It is never given up."""
 
-    def __init__(self, first: float, cap: float, clock: Clock) -> None:
+    def __init__(self, clock: Clock, first: float = 0.25, cap: float = 30.0) -> None:
         self._first, self._cap, self._clock = first, cap, clock
         self.failures = 0
         self._retry_at = float("-inf")
 
-    def failed(self, error: object = None) -> float:
+    def failed(self, at_least: float = 0.0) -> float:
+        """Returns the wait. `at_least` is for a server's Retry-After."""
         self.failures += 1
-        delay = max(backoff(self.failures, self._first, self._cap), getattr(error, "retry_after", 0.0))
+        delay = max(backoff(self.failures, self._first, self._cap), at_least)
         self._retry_at = self._clock.monotonic() + delay
         return delay
 
@@ -44,6 +48,19 @@ class Backoff:
     def delay(self) -> float:
         return max(0.0, self._retry_at - self._clock.monotonic())
 
-    def worth_waiting_for(self) -> bool:
-        """For an agent that is about to exit: a blip is, an outage isn't."""
+    def is_worth_waiting_for(self) -> bool:
+        """For an agent that is about to exit: a blip is, and an outage isn't."""
         return self.failures < 4 and self.delay() < 5
+
+
+def pause_after_empty_replies(count: int) -> float:
+    """The pause after so many polls in a row that came back at once with nothing new.
+
+    Two happen by chance. More mean that the platform doesn't really hold polls, so the pause doubles.
+    """
+    return backoff(count - 2, first=0.1, cap=86_400, jitter=False) if count > 2 else 0.0
+
+
+def retry_after(error: Exception) -> float:
+    """The wait that a server asked for, if it did."""
+    return float(getattr(error, "retry_after", 0.0))

@@ -1,55 +1,76 @@
 """Reads the request object's pages, and picks the rows that can be acted on."""
 
-from collections.abc import Iterable, Sequence
+import pickle
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from connector.journal.jobs import Jobs
+from connector.journal.lines import Lines
 from connector.model.errors import ConnectorError
-from connector.model.jobs import Request
+from connector.model.jobs import State
 from connector.model.paging import gapless_pages
+from connector.model.requests import Listing, Request
 from connector.model.revisions import Action, decide
 from connector.remote.pages import Page
+from connector.stages.pacing import retry_after
 
-# A scan stops early when it holds this much, so that memory stays flat under any backlog.
-_ROWS_HELD = 4000
-_CHARACTERS_HELD = 4_000_000
+# A scan stops early with this many new rows, so that the first of a large backlog start soon.
+_ENOUGH_NEWS = 4000
+# Or with this many bytes of them, so that memory stays flat.
+_MOST_BYTES_HELD = 8_000_000
 
-News = tuple[Request, Action]
+
+@dataclass
+class ScannedPage:
+    """Its new rows are compressed, since a scan may hold a hundred thousand."""
+
+    rows: Sequence[int]
+    packed_news: bytes
+
+    @classmethod
+    def of(cls, rows: Sequence[int], news: list[tuple[Request, Action]]) -> "ScannedPage":
+        return cls(rows, zlib.compress(pickle.dumps(news), level=1) if news else b"")
+
+    def news(self) -> list[tuple[Request, Action]]:
+        return pickle.loads(zlib.decompress(self.packed_news)) if self.packed_news else []
 
 
 @dataclass
 class Scan:
-    pages: list[Sequence[int]] = field(default_factory=list)
-    news: list[list[News]] = field(default_factory=list)  # for each page
-    finished_ids: set[str] = field(default_factory=set)
+    """One reading of the listing."""
+
+    pages: list[ScannedPage] = field(default_factory=list)
+    finished_jobs: set[int] = field(default_factory=set)  # listed, though they have ended here
     reached_end: bool = False
     failure: ConnectorError | None = None
     unusable: str | None = None
-    token: str | None = None
+    queue_token: str | None = None
 
 
-def read_scan(pages: Iterable[Page], jobs: Jobs, now: float) -> Scan:
-    scan, seen = Scan(), set()
-    rows = characters = 0
+def read_scan(pages: Iterable[Page], lines: Lines, now: float, wanted: Collection[Listing]) -> Scan:
+    scan = Scan()
+    seen: set[int] = set()
+    new_rows = bytes_held = 0
     try:
         for page in pages:
-            known, news = jobs.revisions([request.id for request in page.requests]), []
+            known = lines.revisions([request.id for request in page.requests])
+            news = []
             for request in page.requests:
                 # Two rows with one Id would otherwise take turns as its new revision, for ever.
                 if hash(request.id) in seen:
                     continue
                 seen.add(hash(request.id))
-                revision = known.get(request.id)
-                if revision and revision.state == "done":
-                    scan.finished_ids.add(request.id)
-                if action := decide(request, revision, now):
+                revisions = known.get(request.id, ())
+                scan.finished_jobs.update(job.number for job in revisions if job.state == State.DONE)
+                if request.listing in wanted and (action := decide(request, revisions, now)):
                     news.append((request, action))
-                    rows, characters = rows + 1, characters + len(request.parameters)
-            scan.token = scan.token if scan.pages else page.token
-            scan.pages.append(page.rows)
-            scan.news.append(news)
+            if not scan.pages:
+                scan.queue_token = page.queue_token
+            scan.pages.append(ScannedPage.of(page.rows, news))
             scan.unusable = scan.unusable or page.unusable
-            if page.link and (rows >= _ROWS_HELD or characters >= _CHARACTERS_HELD):
+            new_rows += len(news)
+            bytes_held += len(scan.pages[-1].packed_news)
+            if page.link and (bytes_held >= _MOST_BYTES_HELD or _is_enough(new_rows, len(seen) - new_rows)):
                 return scan
         scan.reached_end = True
     except ConnectorError as error:
@@ -57,15 +78,48 @@ def read_scan(pages: Iterable[Page], jobs: Jobs, now: float) -> Scan:
     return scan
 
 
-def choose_news(first: Scan, second: Scan) -> tuple[list[News], bool]:
-    """What can be acted on without breaking the order, and whether that is all there is."""
-    chosen: dict[str, News] = {}
-    complete = False
-    for scan, gapless in zip((first, second), gapless_pages(first.pages, second.pages), strict=True):
-        complete = complete or (scan.reached_end and gapless == len(scan.pages))
-        for index, news in enumerate(scan.news):
-            for request, action in news:
-                if index < gapless or action is not Action.ADMIT:
-                    chosen[request.id] = (request, action)
-    left_out = any(request.id not in chosen for news in second.news for request, _ in news)
-    return list(chosen.values()), complete and not left_out
+def _is_enough(new_rows: int, known_rows: int) -> bool:
+    """The next scan must pass the known rows again. Taking more each time keeps the sum linear."""
+    return new_rows >= max(_ENOUGH_NEWS, 8 * known_rows)
+
+
+@dataclass
+class DoubleScan:
+    """A listing of several pages is read twice, to find the pages that have no skipped row before them."""
+
+    first: Scan
+    second: Scan
+
+    @classmethod
+    def read(cls, first: Scan, read_again: Callable[[], Scan]) -> "DoubleScan":
+        # Even after a failure: on a flaky platform, a scan of many pages may never reach its end.
+        told_to_wait = first.failure and retry_after(first.failure)
+        return cls(first, read_again() if len(first.pages) > 1 and not told_to_wait else Scan())
+
+    def __post_init__(self) -> None:
+        rows = ([page.rows for page in scan.pages] for scan in (self.first, self.second))
+        self._gapless = gapless_pages(*rows)
+
+    @property
+    def failure(self) -> ConnectorError | None:
+        return self.second.failure or self.first.failure
+
+    def news(self) -> Iterator[Request]:
+        """The rows that can be acted on without breaking the order."""
+        chosen: set[int] = set()
+        for scan, gapless in zip((self.first, self.second), self._gapless, strict=True):
+            for index, page in enumerate(scan.pages):
+                for request, action in page.news():
+                    if (index < gapless or action is not Action.ADMIT) and hash(request.id) not in chosen:
+                        chosen.add(hash(request.id))
+                        yield request
+
+    def is_complete(self) -> bool:
+        """Whether `news` has all that there is."""
+        in_first, in_second = self._gapless
+        if self.second.reached_end and in_second == len(self.second.pages):
+            return True
+        if not (self.first.reached_end and in_first == len(self.first.pages)):
+            return False
+        left_out = {hash(request.id) for page in self.second.pages[in_second:] for request, _ in page.news()}
+        return not left_out or left_out <= {hash(request.id) for request in self.news()}

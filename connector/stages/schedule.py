@@ -2,68 +2,132 @@
 
 import json
 from datetime import UTC, datetime
+from functools import partial
 
-from connector.config.items import Configuration, LocalJob
-from connector.journal.store import Journal
+from connector.journal.database import JournalUnavailable
+from connector.model.job_schedules import JobSchedule
 from connector.model.jobs import NewJob
-from connector.model.times import Clock, Instant
+from connector.model.times import Instant, format_time
+from connector.stages.context import Context, Stage
+from connector.support.health import Activity, Subject
 from connector.support.logs import log_job
 
 # A run this late was missed, as when the host slept or its clock jumped.
 _MISSED_AFTER = 60.0
+# A clock that goes back by less has drifted, and no run is repeated. By more, it was wrong, as cron sees it.
+_WRONG_CLOCK = 3 * 3600.0
+_LONGEST_SLEEP = 10.0
 _RUNS_IN_A_COMMIT = 1000
 
 
-def local_job(job: LocalJob, due: float, suffix: str = "") -> NewJob:
-    """It carries its own values, so that it still runs if its file is edited or removed."""
-    at = Instant.at(due)
-    saved = {"job": job.name, "timezone": job.schedule.zone.key, "values": job.parameters}
-    return NewJob(f"{job.name}-{at.compact}{suffix}", job.query, json.dumps(saved, ensure_ascii=False), at)
+def local_jobs(schedule: JobSchedule, due: float, trigger: str = "") -> list[NewJob]:
+    """One for each iteration. Each carries its values, so that it runs even if its file is edited or removed.
+
+    `trigger` tells a run that the operator asked for from the schedule's own.
+    """
+    at, jobs = Instant.at(due), []
+    for iteration, values in schedule.iterations.items():
+        name = f"{schedule.name}-{iteration}" if iteration else schedule.name
+        saved = {"job": schedule.name, "timezone": schedule.times.zone.key, "values": values}
+        jobs.append(
+            NewJob(
+                id=f"{name}-{at.compact}-{trigger}" if trigger else f"{name}-{at.compact}",
+                query=schedule.query,
+                parameters=json.dumps(saved, ensure_ascii=False),
+                due=at,
+                schedule=None if trigger else schedule.label(iteration),
+            )
+        )
+    return jobs
 
 
-def _moment(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+def _next_after(schedule: JobSchedule, time: float) -> float:
+    return schedule.times.next_after(datetime.fromtimestamp(time, UTC)).timestamp()
 
 
-class Scheduler:
-    def __init__(self, config: Configuration, journal: Journal, clock: Clock) -> None:
-        self._config, self._journal, self._clock = config, journal, clock
-        self._started = clock.now()
+class Scheduler(Stage):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._started = self._clock.now()
+        self._last_seen: float | None = None
 
     def step(self) -> float:
         """Admits the runs that have come due, and returns the seconds until the next."""
-        items, now, waits = self._config.items, self._clock.now(), [10.0]
+        items, now, waits = self._config.items, self._clock.now(), [_LONGEST_SLEEP]
         with self._journal.together():
-            handled = self._journal.marks.schedules()
-            for name in handled.keys() - items.jobs.keys():
-                if f"job {name}" not in items.problems:  # a job that is only disabled catches up once mended
-                    self._journal.marks.forget_schedule(name)
-            for name, job in items.jobs.items():
-                rule = f"{job.schedule.text} {job.schedule.zone.key}"
-                known_rule, until = handled.get(name, (rule, now))
-                if known_rule != rule:  # an edited schedule has missed nothing
-                    until = now
-                if job.schedule.next_after(_moment(until)).timestamp() <= now:
-                    until = self._admit_runs(job, until, now)
-                if (rule, until) != handled.get(name):
-                    self._journal.marks.move_schedule(name, rule, until)
-                waits.append(job.schedule.next_after(_moment(until)).timestamp() - now)
+            progress = self._journal.schedules.progress()
+            self._follow_clock(now, latest=max([until for _, until in progress.values()], default=now))
+            for name in progress.keys() - items.schedules.keys():
+                if f"job {name}" not in items.problems:  # one that is only disabled catches up once mended
+                    self._journal.schedules.forget(name)
+            for name, schedule in items.schedules.items():
+                subject = Subject(Activity.SCHEDULING, name)
+                try:
+                    waits.append(self._advance(name, schedule, progress.get(name), now) - now)
+                except JournalUnavailable:
+                    raise
+                except Exception as error:  # whatever the calendar makes of one must not stop the others
+                    self._journal.afterwards(partial(self._health.failed, subject, error))
+                else:
+                    self._health.forget(subject)
+        self._last_seen = now
         return max(0, min(waits))
 
-    def _admit_runs(self, job: LocalJob, after: float, now: float) -> float:
-        """Returns the time up to which the schedule is now handled."""
+    def _follow_clock(self, now: float, latest: float) -> None:
+        """Notices a clock that was put back, while we ran or before we started."""
+        latest = max(latest, self._last_seen or now)
+        went_back = latest > now + _MISSED_AFTER
+        if went_back or self._last_seen is None:
+            self._journal.upkeep.mend_times_after(now + _MISSED_AFTER)
+        if went_back:
+            self._started = min(self._started, now)
+            if latest > now + _WRONG_CLOCK:
+                self._journal.schedules.disown_runs_after(now)
+            warning = (
+                f"The clock went back from {format_time(latest)}. Local jobs go on from now. While it was "
+                "ahead, jobs may have run early. Check this host's NTP."
+            )
+            self._journal.afterwards(partial(self._health.failed, Subject(Activity.KEEPING_TIME), warning))
+
+    def _advance(
+        self, name: str, schedule: JobSchedule, known: tuple[str, float] | None, now: float
+    ) -> float:
+        """Returns the time of its next run."""
+        rule = f"{schedule.times.text} {schedule.times.zone.key}"
+        handled_until = now  # a new or edited schedule has missed nothing
+        if known and known[0] == rule and known[1] <= now + _MISSED_AFTER:
+            handled_until = known[1]
+        if _next_after(schedule, handled_until) <= now:
+            runs, handled_until = self._runs_due(schedule, handled_until, now)
+            for due in runs:
+                self._admit(schedule, due)
+        if (rule, handled_until) != known:
+            self._journal.schedules.move(name, rule, handled_until)
+        return _next_after(schedule, handled_until)
+
+    def _runs_due(self, schedule: JobSchedule, after: float, now: float) -> tuple[list[float], float]:
+        """Also returns the time up to which the schedule is then handled."""
         runs, missed_until = [], max(self._started, now - _MISSED_AFTER)
-        if job.catch_up != "all" and after < missed_until:
-            latest = job.schedule.latest(_moment(after), _moment(missed_until))
-            runs += [latest.timestamp()] if latest and job.catch_up == "latest" else []
+        if schedule.catch_up != "all" and after < missed_until:
+            latest = schedule.times.latest(
+                datetime.fromtimestamp(after, UTC), datetime.fromtimestamp(missed_until, UTC)
+            )
+            if latest and schedule.catch_up == "latest":
+                runs.append(latest.timestamp())
             after = missed_until
         while (
-            len(runs) < _RUNS_IN_A_COMMIT
-            and (due := job.schedule.next_after(_moment(after)).timestamp()) <= now
+            len(runs) * len(schedule.iterations) < _RUNS_IN_A_COMMIT and _next_after(schedule, after) <= now
         ):
-            runs.append(after := due)
-        jobs = [local_job(job, due) for due in runs]
-        self._journal.jobs.admit(jobs)
-        for admitted in jobs:
-            log_job(admitted.id, f"Scheduled: {admitted.query}, due {admitted.due}.")
-        return after
+            after = _next_after(schedule, after)
+            runs.append(after)
+        return runs, after
+
+    def _admit(self, schedule: JobSchedule, due: float) -> None:
+        for job in local_jobs(schedule, due):
+            if self._journal.schedules.has_run(job.id):  # before the clock was put back
+                continue
+            self._journal.afterwards(partial(log_job, job.id, f"Scheduled: {job.query}, due {job.due}."))
+            if schedule.catch_up == "all":
+                self._journal.jobs.admit([job])
+            else:
+                self._journal.jobs.admit_in_place_of_waiting(job)

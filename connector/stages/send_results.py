@@ -1,154 +1,222 @@
-"""Delivery of results.
+"""Sends results.
 
 While all is well one sender takes them in the order their jobs started. An upload that is slow or
 failing is left to itself, and another sender goes on with the other queries.
 """
 
-import logging
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from connector.journal.database import JournalUnavailable
 from connector.journal.outbox import Unsent
-from connector.journal.store import Journal
 from connector.model.errors import ConnectorError
-from connector.model.jobs import BUILT_IN_QUERIES
-from connector.model.times import Clock
-from connector.remote.destinations import Destination, Refused
-from connector.stages.pacing import Backoff, RateLimit
-from connector.support.health import Health
-from connector.support.logs import log_job
+from connector.model.uploads import Upload, UploadProgress
+from connector.remote.destinations import Destination, NotDelivered, Verdict
+from connector.stages.context import Context, Stage
+from connector.stages.handlers import handler_for, trim_kept_files
+from connector.stages.pacing import Backoff, gathering
+from connector.stages.suspects import Suspects
+from connector.support.health import Activity, Subject
 
-SENDING = "Sending"
-FIRST_RETRY, LONGEST_RETRY = 0.25, 30.0
-
+# After this long a batch ends with the file in hand, and no longer keeps other queries' results waiting.
 _SLOW_AFTER = 0.5
-_FILES_IN_A_COMMIT = 50
-_COMMIT_AFTER = 0.05
+_FILES_IN_A_BATCH = 50
+_SMALL_FILE = 32 * 1024
+_GONE = "the saved result was removed from the spool, or cut short. Request it anew."
+
+StartSender = Callable[[Callable[[], None]], None]
 
 
 def in_thread(work: Callable[[], None]) -> None:
     threading.Thread(target=work, name="upload", daemon=True).start()
 
 
-def sending_subject(query: str) -> str:
-    return f"{SENDING} results of {query}"
+@dataclass
+class _Batch:
+    """Files of one query whose acknowledgements share a commit. After a kill they go again, as they were."""
+
+    query: str
+    files: list[Unsent]
+    began: float  # monotonic
+    is_all: bool  # nothing else was waiting
+    has_witness: bool = False  # the second file goes only if the first is turned away
+    progress: tuple[str, UploadProgress] | None = None  # of the file in hand, with its job's Id
+    sent: list[Unsent] = field(default_factory=list)
+    refused: list[tuple[Unsent, str]] = field(default_factory=list)
+    may_have_arrived: list[Unsent] = field(default_factory=list)
+    failure: tuple[Unsent, NotDelivered] | None = None
 
 
-class ResultDelivery:
-    def __init__(
-        self,
-        journal: Journal,
-        destination: Destination,
-        health: Health,
-        clock: Clock,
-        start_sender: Callable[[Callable[[], None]], None] = in_thread,
-    ) -> None:
-        self._journal, self._destination, self._health = journal, destination, health
-        self._clock, self._start_sender = clock, start_sender
-        self._lock = threading.Lock()
-        self._sending: dict[str, float] = {}  # when each query's present batch began
-        self._trouble: dict[str, Backoff] = {}
-        # A sender that keeps pace with a backlog would commit after every file, so it falls behind a little.
-        self._catching_up = RateLimit(4, 0.1, clock)
-        self._caught_up = False
+class ResultSender(Stage):
+    def __init__(self, context: Context, destination: Destination, start: StartSender = in_thread) -> None:
+        super().__init__(context)
+        self._destination, self._start = destination, start
+        self._lock = threading.Lock()  # guards the next three
+        self._sending: dict[str, _Batch] = {}
+        self._troubled: dict[str, Backoff] = {}
+        self._suspects = Suspects()
+        self._gathering = gathering(self._clock)
         self.sender_ended: Callable[[], None] = lambda: None
 
     @property
-    def sending(self) -> bool:
+    def is_sending(self) -> bool:
         """While it is, new results are found without a call to `step`."""
         return bool(self._sending)
+
+    def uploads(self) -> dict[str, UploadProgress]:
+        """By job Id: how far the file that is on its way has got."""
+        with self._lock:
+            return dict(batch.progress for batch in self._sending.values() if batch.progress)
 
     def step(self) -> float:
         """Starts a sender if one is needed, and returns the seconds until one may be."""
         if batch := self._take_batch():
-            self._start_sender(lambda: self._work(batch))
+            self._start(lambda: self._keep_sending(batch))
         with self._lock:
-            retries = [
-                trouble.delay() for query, trouble in self._trouble.items() if query not in self._sending
-            ]
-            return _SLOW_AFTER / 2 if self._sending else max(min(retries, default=60), 0.01)
+            if self._sending:
+                return _SLOW_AFTER / 2
+            return max(min((backoff.delay() for backoff in self._troubled.values()), default=60), 0.05)
 
-    def settled(self) -> bool:
+    def is_settled(self) -> bool:
         """Whether everything is sent, or stuck behind an outage."""
         with self._lock:
-            troubles = [self._trouble.get(query) for query in self._journal.outbox.queries_ready()]
-            return not self._sending and all(
-                trouble and not trouble.worth_waiting_for() for trouble in troubles
-            )
+            stuck = [query for query, backoff in self._troubled.items() if not backoff.is_worth_waiting_for()]
+            return not self._sending and not self._journal.outbox.next_in_order(stuck, limit=1)
 
-    def _take_batch(self) -> list[Unsent]:
+    def _take_batch(self) -> _Batch | None:
         with self._lock:
             now = self._clock.monotonic()
-            if any(now - began < _SLOW_AFTER for began in self._sending.values()):
-                return []
-            ready = self._journal.outbox.queries_ready()
-            for query in self._trouble.keys() - ready.keys():  # the operator gave up on its result
-                del self._trouble[query]
-                self._health.forget(sending_subject(query))
-            free = [
-                query
-                for query in ready
-                if query not in self._sending
-                and not (query in self._trouble and self._trouble[query].delay())
-            ]
-            if not free:
-                return []
-            query = min(
-                free, key=lambda name: (name not in BUILT_IN_QUERIES, name in self._trouble, ready[name])
-            )
-            next_turn = min((ready[other] for other in free if ready[other] > ready[query]), default=None)
-            if batch := self._journal.outbox.next_files(query, _FILES_IN_A_COMMIT, next_turn):
-                self._sending[query] = now
-                self._caught_up = len(free) == 1 and len(batch) < _FILES_IN_A_COMMIT
+            if any(now - batch.began < _SLOW_AFTER for batch in self._sending.values()):
+                return None
+            batch = self._healthy_batch(now) or self._troubled_batch(now)
+            if batch:
+                self._sending[batch.query] = batch
             return batch
 
-    def _work(self, batch: list[Unsent]) -> None:
+    def _healthy_batch(self, now: float) -> _Batch | None:
+        outbox = self._journal.outbox
+        waiting = outbox.next_in_order([*self._sending, *self._troubled], _FILES_IN_A_BATCH)
+        if not waiting:
+            return None
+        query = waiting[0].query
+        # A large file goes alone, so that neither it nor those before it wait for their acknowledgement.
+        small = takewhile(lambda file: file.query == query and file.size <= _SMALL_FILE, waiting)
+        numbers = [file.number for file in small] or [waiting[0].number]
+        is_all = len(numbers) == len(waiting) < _FILES_IN_A_BATCH
+        return _Batch(query, outbox.begin_tries(numbers), began=now, is_all=is_all)
+
+    def _troubled_batch(self, now: float) -> _Batch | None:
+        outbox = self._journal.outbox
+        for query, backoff in sorted(self._troubled.items(), key=lambda item: item[1].failures):
+            if query in self._sending or backoff.delay():
+                continue
+            first = outbox.next_of(query)
+            if first is None:  # the operator gave up on its result
+                del self._troubled[query]
+                self._health.forget(Subject(Activity.SENDING_RESULTS, query))
+                continue
+            passable = self._suspects.passable()
+            witness = outbox.next_of(query, but_files=passable) if first in passable else None
+            files = outbox.begin_tries([first, witness] if witness else [first])
+            return _Batch(query, files, began=now, is_all=False, has_witness=True)
+        return None
+
+    def _keep_sending(self, first: _Batch) -> None:
+        batch: _Batch | None = first
         try:
             while batch:
-                self._deliver(batch)
+                try:
+                    self._send_batch(batch)
+                    self._record(batch)
+                    if batch.is_all and not batch.failure:
+                        self._gathering.start()  # or a sender that keeps pace would commit for every file
+                finally:
+                    with self._lock:
+                        del self._sending[batch.query]
                 batch = self._take_batch()
         except JournalUnavailable:
-            pass  # `step` meets the same fault, and reports it
+            self._clock.sleep(1)  # `step` meets the same fault, and reports it
         self.sender_ended()
 
-    def _deliver(self, batch: list[Unsent]) -> None:
-        """Small files share a commit. If we die before it, they go again under the same names."""
-        query, commit_at = batch[0].query, self._clock.monotonic() + _COMMIT_AFTER
-        sent: list[Unsent] = []
-        try:
-            try:
-                for unsent in batch:
-                    if sent and (unsent.file.content.key or self._clock.monotonic() > commit_at):
-                        break
-                    if self._send(unsent):
-                        sent.append(unsent)
-            finally:
-                for done in self._journal.outbox.acknowledge(sent):
-                    log_job(done.job_id, f"Success: {done.file.name} is delivered.")
-        except ConnectorError as error:
-            self._health.failed(sending_subject(query), error, unsent.job_id)
-            with self._lock:
-                if sent or query not in self._trouble:
-                    self._trouble[query] = Backoff(FIRST_RETRY, LONGEST_RETRY, self._clock)
-                self._trouble[query].failed(error)
-                del self._sending[query]
-            return
-        (self._health.succeeded if sent else self._health.forget)(sending_subject(query))
-        if self._caught_up and len(sent) == len(batch):
-            self._catching_up.start()
-        with self._lock:
-            self._trouble.pop(query, None)
-            del self._sending[query]
+    def _send_batch(self, batch: _Batch) -> None:
+        for file in batch.files:
+            handler = handler_for(self._config, file.query, file.own_handler)
+            failure = self._send(batch, file, handler)
+            if failure is None:
+                batch.sent.append(file)
+                with self._lock:
+                    self._suspects.taken(file.number, handler)
+                if batch.has_witness or self._clock.monotonic() - batch.began > _SLOW_AFTER:
+                    return
+                continue
+            if failure.may_be_there:
+                batch.may_have_arrived.append(file)
+            if self._is_refusal(file, handler, failure):
+                kept = f"It is kept for `connector retry {file.job_id}`."
+                cause = f"the result was refused: {failure} {kept}" if file.is_intact else _GONE
+                batch.refused.append((file, cause))
+                return
+            batch.failure = batch.failure or (file, failure)
+            if not (batch.has_witness and failure.verdict in (Verdict.QUESTIONED, Verdict.BROKE)):
+                return
 
-    def _send(self, unsent: Unsent) -> bool:
+    def _send(self, batch: _Batch, file: Unsent, handler: str) -> NotDelivered | None:
+        if not file.is_intact:
+            return NotDelivered(_GONE, Verdict.REFUSED)
+        progress = UploadProgress(file.upload.size)
+        batch.progress = (file.job_id, progress)
+        upload: Upload = file.upload.watched_by(progress)
         try:
-            if self._journal.spool.holds(unsent.file.content):
-                self._destination.send(unsent.handler, unsent.file)
-                return True
-            cause = "the saved result was removed from the spool, or cut short. Request it anew."
-        except Refused as error:
-            cause = f"the result was refused: {error} It is kept for `connector retry {unsent.job_id}`."
-        self._journal.outbox.refuse(unsent, cause)
-        log_job(unsent.job_id, f"Failed: {cause}", logging.WARNING)
-        return False
+            self._destination.send(handler, upload)
+        except NotDelivered as failure:
+            has_it_already = failure.verdict is Verdict.CONFLICT and file.may_be_there
+            return None if has_it_already else failure
+        except ConnectorError as error:  # this host's own, such as a secret that can't be read
+            return NotDelivered(str(error))
+        return None
+
+    def _is_refusal(self, file: Unsent, handler: str, failure: NotDelivered) -> bool:
+        others = (Subject(Activity.POLLING), Subject(Activity.SENDING_STATUSES))
+        answered_at = max(self._health.last_success.get(subject, 0) for subject in others)
+        with self._lock:
+            is_guilty = self._suspects.is_guilty(
+                file.number, handler, failure, self._clock.now(), answered_at
+            )
+            if is_refusal := is_guilty or failure.verdict in (Verdict.REFUSED, Verdict.CONFLICT):
+                self._suspects.forget(file.number)
+            return is_refusal
+
+    def _record(self, batch: _Batch) -> None:
+        arrived = {file.number for file in batch.sent + batch.may_have_arrived}
+        not_there = [file.number for file in batch.files if not (file.may_be_there or file.number in arrived)]
+        with self._journal.together():
+            self._journal.jobs.acknowledge(batch.sent)
+            if not_there:
+                self._journal.outbox.note_not_there(not_there)
+            for file, cause in batch.refused:
+                self._journal.jobs.refuse(file, cause)
+        if batch.refused:
+            trim_kept_files(self._config, self._journal)
+        self._note_health(batch)
+
+    def _note_health(self, batch: _Batch) -> None:
+        subject = Subject(Activity.SENDING_RESULTS, batch.query)
+        if batch.failure is None:
+            with self._lock:
+                self._troubled.pop(batch.query, None)
+            if batch.sent:
+                self._health.succeeded(subject)
+            else:
+                self._health.forget(subject)
+            return
+        file, failure = batch.failure
+        self._health.failed(subject, failure, file.job_id)
+        with self._lock:
+            backoff = self._troubled.setdefault(batch.query, Backoff(self._clock))
+            if batch.sent:
+                backoff.succeeded()
+            # After a witness has been taken, the suspect is tried again at once.
+            if not (batch.sent and batch.has_witness):
+                backoff.failed(failure.retry_after)

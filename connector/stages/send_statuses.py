@@ -1,64 +1,129 @@
-"""Delivery of statuses: one file at a time, in the order things happened."""
+"""Sends statuses: one file at a time, in the order things happened.
 
-from functools import partial
+When a file is refused, ever smaller ones find the row that is at fault. That row is set aside and tried
+now and then, and the others go.
+"""
 
-from connector.journal.store import Journal
-from connector.model.content import Content
+import hashlib
+from collections.abc import Sequence
+
+from connector.journal.statuses import StatusFile
 from connector.model.errors import ConnectorError
-from connector.model.formats import Format
-from connector.model.results import ResultFile
-from connector.model.times import Clock
-from connector.remote.destinations import Destination
+from connector.model.requests import Status, StatusRow
+from connector.model.uploads import Upload
+from connector.remote.destinations import Destination, NotDelivered, Verdict
 from connector.remote.settings import PlatformSettings
 from connector.remote.status_file import ROW_LIMIT, build_status_file
-from connector.stages.pacing import Backoff, RateLimit
-from connector.stages.send_results import FIRST_RETRY, LONGEST_RETRY, SENDING
-from connector.support.health import Health
+from connector.stages.context import Context, Stage
+from connector.stages.pacing import Backoff, gathering
+from connector.support.health import Activity, Subject
 
-_SUBJECT = f"{SENDING} statuses"
+SENDING_STATUSES = Subject(Activity.SENDING_STATUSES)
+# So many server errors in a row for one file, and one of its rows may be the cause.
+_ERRORS_BEFORE_SPLITTING = 6
+_REFUSALS_OF_A_REPEAT = 3
+# A row that has been refused this often, while others are taken, is tried only this seldom.
+_HOPELESS_AFTER, _HOPELESS_EVERY = 10, 300.0
 
 
-class StatusDelivery:
-    def __init__(
-        self,
-        settings: PlatformSettings,
-        journal: Journal,
-        destination: Destination,
-        health: Health,
-        clock: Clock,
-    ) -> None:
-        self._settings, self._journal, self._destination, self._health = (
-            settings,
-            journal,
-            destination,
-            health,
-        )
-        self._clock = clock
-        self._trouble = Backoff(FIRST_RETRY, LONGEST_RETRY, clock)
-        # A lone status goes at once. Under load, the wait gathers many into each file.
-        self._files = RateLimit(4, 0.2, clock)
+def _layout_of(settings: PlatformSettings) -> str:
+    """Changes with any setting that shapes a status file."""
+    samples = [StatusRow(1, "1", "", status, "é", 0.0, "", 1) for status in Status]
+    return hashlib.sha256(b"".join(build_status_file(settings, [row])[1] for row in samples)).hexdigest()
+
+
+class StatusSender(Stage):
+    def __init__(self, context: Context, destination: Destination) -> None:
+        super().__init__(context)
+        self._destination, self._statuses = destination, self._journal.statuses
+        self._layout = _layout_of(self._config.platform)
+        self._gathering = gathering(self._clock)
+        self._trouble = Backoff(self._clock)
+        self._set_aside_trouble = Backoff(self._clock, first=1)
+        self._row_limit = ROW_LIMIT
+        self._failures = 0  # of the file in flight, but for those of an outage
+
+    def is_settled(self) -> bool:
+        """Whether everything is sent, set aside, or stuck behind an outage."""
+        return not (self._statuses.any_waiting() and self._trouble.is_worth_waiting_for())
 
     def step(self) -> float:
         """Sends one file, and returns the seconds until the next may go."""
         if delay := self._trouble.delay():
             return delay
-        if not self._journal.statuses.any_unsent():
-            return 60
-        self._files.start()
-        file = self._journal.statuses.next_file(ROW_LIMIT, partial(build_status_file, self._settings))
-        if file is None:
-            return 0
-        try:
-            upload = ResultFile(file.name, Format().content_type, Content.of(file.body))
-            self._destination.send(self._settings.status_handler, upload)
-        except ConnectorError as error:  # a refusal too: a request must not go unanswered
-            self._health.failed(_SUBJECT, error)
-            return self._trouble.failed(error)
-        self._journal.statuses.acknowledge(file)
-        self._trouble.succeeded()
-        self._health.succeeded(_SUBJECT)
-        return 0
+        if self._statuses.any_waiting():
+            self._gathering.start()
+            file = self._file_in_flight() or self._seal(self._statuses.waiting(self._row_limit))
+            return self._send(file) if file else 0
+        others_go = not self._health.is_failing(SENDING_STATUSES)
+        if set_aside := self._statuses.next_set_aside(may_overtake=others_go):
+            return self._set_aside_trouble.delay() or self._try_again(*set_aside, others_go)
+        self._health.forget(SENDING_STATUSES)  # the rows that failed may have been given up
+        return 60
 
-    def settled(self) -> bool:
-        """Whether everything is sent, or stuck behind an outage."""
-        return not (self._journal.statuses.any_unsent() and self._trouble.worth_waiting_for())
+    def _file_in_flight(self) -> StatusFile | None:
+        file = self._statuses.in_flight()
+        if file and file.layout not in (None, self._layout):  # the operator has mended its columns or words
+            self._statuses.unseal()
+            return None
+        if file and not file.may_be_there:
+            self._statuses.note_may_be_there(True)
+        return file
+
+    def _seal(self, rows: Sequence[StatusRow]) -> StatusFile | None:
+        """Saves a file before it is sent, so that a retry after a crash has the same name and bytes."""
+        if not rows:
+            return None
+        name, body, last = build_status_file(self._config.platform, rows)
+        file, self._failures = StatusFile(name, body, self._layout), 0
+        return file if self._statuses.seal(file, [row for row in rows if row.number <= last]) else None
+
+    def _try_again(self, row: StatusRow, refusals: int, others_go: bool) -> float:
+        self._set_aside_trouble.failed(_HOPELESS_EVERY if others_go and refusals >= _HOPELESS_AFTER else 0)
+        file = self._seal([row])
+        # While others go, this row's trouble is no stall. `status` shows it from the journal.
+        return self._send(file, is_known_trouble=others_go) if file else 0
+
+    def _send(self, file: StatusFile, is_known_trouble: bool = False) -> float:
+        failure = self._post(file)
+        if failure is None:
+            self._statuses.acknowledge()
+            if self._health.is_failing(SENDING_STATUSES):
+                self._set_aside_trouble.succeeded()  # they may have had the trouble that is now over
+            self._health.succeeded(SENDING_STATUSES)
+            self._trouble.succeeded()
+            self._row_limit = min(2 * self._row_limit, ROW_LIMIT)
+            return 0
+        if not self._may_be_about_a_row(file, failure):
+            self._health.failed(SENDING_STATUSES, failure)
+            if not (file.may_be_there or failure.may_be_there):
+                self._statuses.note_may_be_there(False)
+            return self._trouble.failed(failure.retry_after)
+        if not is_known_trouble:
+            self._health.failed(SENDING_STATUSES, failure)
+        rows = self._statuses.unseal(refusal=str(failure))
+        if rows > 1:
+            self._row_limit = rows // 2
+        elif not self._set_aside_trouble.delay():
+            self._set_aside_trouble.failed()
+        return self._trouble.failed(failure.retry_after) if failure.retry_after else 0
+
+    def _post(self, file: StatusFile) -> NotDelivered | None:
+        upload = Upload.of(file.name, self._config.platform.file_format.content_type, file.body)
+        try:
+            self._destination.send(self._config.platform.status_handler, upload)
+        except NotDelivered as failure:
+            has_it_already = failure.verdict is Verdict.CONFLICT and file.may_be_there
+            return None if has_it_already else failure
+        except ConnectorError as error:  # this host's own, such as a secret that can't be read
+            return NotDelivered(str(error))
+        return None
+
+    def _may_be_about_a_row(self, file: StatusFile, failure: NotDelivered) -> bool:
+        if failure.verdict is Verdict.UNAVAILABLE:
+            return False
+        self._failures += 1
+        if failure.verdict is Verdict.BROKE:
+            return self._failures >= _ERRORS_BEFORE_SPLITTING
+        # Under a new name, the rows of a file that did arrive would arrive twice.
+        return not file.may_be_there or self._failures >= _REFUSALS_OF_A_REPEAT

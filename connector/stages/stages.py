@@ -1,46 +1,70 @@
 """The stages of one agent, joined only by its journal."""
 
-from collections.abc import Callable
+import logging
 
-from connector.config.items import Configuration
-from connector.journal.store import Journal
-from connector.model.times import Clock
+from connector.model.jobs import Finished, Outcome
+from connector.model.units import format_size
 from connector.remote.destinations import Destination
 from connector.remote.request_object import Listings
+from connector.stages.context import Context
 from connector.stages.dispatch import Dispatcher
-from connector.stages.poll import Intake
+from connector.stages.intake import Intake
+from connector.stages.look_up import LookUp
+from connector.stages.poll import Poller
 from connector.stages.schedule import Scheduler
-from connector.stages.send_results import ResultDelivery, in_thread
-from connector.stages.send_statuses import StatusDelivery
-from connector.support.health import Health
-from connector.worker.pool import Workers
+from connector.stages.send_results import ResultSender, StartSender, in_thread
+from connector.stages.send_statuses import StatusSender
+from connector.stages.sweep import SWEPT_AT, Sweeper
+from connector.support.logs import log_job
+from connector.worker.assignments import Workers
 
 
 class Stages:
     def __init__(
         self,
-        config: Configuration,
-        journal: Journal,
+        context: Context,
         listings: Listings,
         destination: Destination,
         workers: Workers,
-        health: Health,
-        clock: Clock,
-        start_sender: Callable[[Callable[[], None]], None] = in_thread,
+        start_sender: StartSender = in_thread,
+        started_by_operator: bool = True,
     ) -> None:
-        self.config, self.journal, self.health, self.clock = config, journal, health, clock
-        self.intake = Intake(config, journal, listings, health, clock)
-        self.scheduler = Scheduler(config, journal, clock)
-        self.dispatcher = Dispatcher(config, journal, workers, health, clock)
-        self.results = ResultDelivery(journal, destination, health, clock, start_sender)
-        self.statuses = StatusDelivery(config.platform, journal, destination, health, clock)
+        self.config, self.journal = context.config, context.journal
+        self.health, self.clock = context.health, context.clock
+        self.intake = Intake(context)
+        self.poller = Poller(context, listings, self.intake)
+        self.sweeper = Sweeper(context, listings, self.intake)
+        self.scheduler = Scheduler(context)
+        look_up = LookUp(context, listings, self.intake)
+        self.dispatcher = Dispatcher(context, workers, look_up, started_by_operator)
+        self.results = ResultSender(context, destination, start_sender)
+        self.statuses = StatusSender(context, destination)
+        self.journal.bells.finished = log_finished
 
-    def delivery_settled(self) -> bool:
+    def is_delivery_settled(self) -> bool:
         # Results first: finishing one makes a status.
-        return self.results.settled() and self.statuses.settled()
+        return self.results.is_settled() and self.statuses.is_settled()
 
     def prune(self) -> int:
-        """Forgets some old jobs. A request goes only after a whole sweep has shown that it isn't listed."""
+        """Forgets some old jobs, and returns how many."""
         before = self.clock.now() - self.config.agent.history_retention
-        swept_at, still_listed = self.intake.swept
-        return self.journal.jobs.prune(before, min(before, swept_at), still_listed)
+        return self.journal.upkeep.prune(before, swept_at=self.journal.fact(SWEPT_AT) or 0)
+
+
+def log_finished(job: Finished) -> None:
+    """A job's last line, which has all that an audit asks of it."""
+    outcome = Outcome(job.outcome)
+    message = job.message.rstrip(".")
+    if outcome not in (Outcome.FAILED, Outcome.CANCELLED):  # whose messages start with the word
+        message = f"{outcome.capitalize()}: {message}"
+    facts = {
+        "query": job.query,
+        "parameters": job.parameters[:1000],
+        "requested by": job.requested_by,
+        "SQL": job.sql_hash,
+        "size": job.size is not None and f"{job.size} bytes ({format_size(job.size)})",
+        "SHA-256": job.digests,
+    }
+    details = "; ".join(f"{name}: {value}" for name, value in facts.items() if value)
+    is_bad = outcome in (Outcome.FAILED, Outcome.REJECTED)
+    log_job(job.id, f"{message}. ({details})", logging.WARNING if is_bad else logging.INFO)

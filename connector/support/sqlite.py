@@ -78,7 +78,8 @@ class SqliteFile:
             if self._connection.in_transaction:
                 yield
                 return
-            self._after_commit = actions = []
+            actions: list[Callable[[], object]] = []
+            self._after_commit = actions
             self.execute("BEGIN IMMEDIATE")
             try:
                 yield

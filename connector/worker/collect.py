@@ -35,7 +35,8 @@ def collect_files(found: Files, attempt: Attempt, spool: Spool, report: ReportPr
         collection.fill()
         summary = collection.summary()
         key = sent.save()
-    return Result(files=collection.files, rows=None, summary=summary, mark=Mark(sent=key) if key else None)
+    mark = Mark(sent=key) if key else None
+    return Result(collection.files, rows=None, summary=summary, mark=mark, shortfall=collection.shortfall())
 
 
 class _Collection:
@@ -74,11 +75,8 @@ class _Collection:
             )
         if not self._found.once and self._changing:
             raise still_being_written(self._changing[0])
-        if self._too_large and not self.files:
-            raise SourceError(
-                f"{self._too_large_remark()}, and a folder's files are never cut. "
-                "Raise max_file_size, or name them in the query's exclude."
-            )
+        if not self.files and (shortfall := self.shortfall()):
+            raise SourceError(shortfall)
 
     def _consider(self, name: str, file: BufferedReader) -> None:
         name_fingerprint = fingerprint(name)
@@ -135,8 +133,6 @@ class _Collection:
     def summary(self) -> str:
         """Remarks come before the names, where a status that is cut short still shows them."""
         remarks = []
-        if self._too_large:
-            remarks.append(f"NOT SENT: {self._too_large_remark()}")
         if self._has_more:
             remarks.append("the most for one job; the next takes the rest")
         if self._changing:
@@ -146,10 +142,15 @@ class _Collection:
             return f"0 files: nothing is new{remark}"
         return f"{len(self.files)} files{remark} in {' '.join(file.name for file in self.files)}"
 
-    def _too_large_remark(self) -> str:
+    def shortfall(self) -> str | None:
+        if not self._too_large:
+            return None
         limit = format_size(self._size_limit or 0)
         verb = "is" if len(self._too_large) == 1 else "are"
-        return f"{_some_of(self._too_large)} {verb} larger than max_file_size, {limit}"
+        return (
+            f"{_some_of(self._too_large)} {verb} larger than max_file_size, {limit}, and a folder's files "
+            "are never cut. Raise max_file_size, or name them in the query's exclude."
+        )
 
 
 def _version(name: str, file: BufferedReader) -> bytes:

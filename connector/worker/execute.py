@@ -1,31 +1,50 @@
-"""Runs one attempt, from the source to the spool."""
+"""Does a worker's work, phase by phase, and says how it ended."""
 
 import errno
+import shutil
+from contextlib import suppress
+from dataclasses import replace
 
-from connector.model.attempts import Attempt
+from connector.model.attempts import Attempt, Connected, Probe
 from connector.model.errors import ConnectorError
-from connector.model.failures import Failure, trouble_of
+from connector.model.failures import Failure, Phase, Trouble, Unreachable, trouble_of
 from connector.model.results import Result
-from connector.results.spool import Spool, require_room
-from connector.sources.base import Source, SourceSettings
+from connector.model.sources import SourceSettings
+from connector.model.times import Clock
+from connector.results.spool import JOURNAL_RESERVE, DiskFull, Spool, require_room
+from connector.sources.base import Source
 from connector.sources.registry import open_source
-from connector.support.secrets import redact
+from connector.support.secrets import learn_secrets, redact
 from connector.worker.extract import extract, save_answer
+from connector.worker.progress import ProgressBoard
+
+Work = Attempt | Probe
+Report = Result | Connected | Failure
+
+_LONGEST_MESSAGE = 4000
 
 
 class Executor:
-    """Keeps sources open between attempts."""
+    """Keeps sources open from one attempt to the next. Only `cancel` may be called from another thread."""
 
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, board: ProgressBoard | None = None, clock: Clock | None = None) -> None:
         self._spool = spool
+        self._board = board or ProgressBoard()
+        self._clock = clock or Clock()
         self._sources: dict[str, Source] = {}
         self._in_use: Source | None = None
 
-    def run(self, attempt: Attempt) -> Result | Failure:
+    def run(self, work: Work) -> Report:
+        self._enter(Phase.STARTING)
         try:
-            return self._run(attempt)
-        except Exception as error:  # drivers and plug-ins raise what they like, and only this job should fail
-            return as_failure(error)
+            if isinstance(work, Probe):
+                return self._connect(self._open(work.source))
+            return self._attempt(work)
+        except Exception as error:  # drivers and plug-ins raise what they like, which must not end the worker
+            failure = as_failure(error, self._board.read().phase)
+            if isinstance(work, Attempt) and failure.phase is Phase.QUERYING and _is_full_disk(error):
+                return self._blame_for_full_disk(work, failure)
+            return failure
         finally:
             self._in_use = None
 
@@ -35,36 +54,79 @@ class Executor:
 
     def close(self) -> None:
         while self._sources:
-            self._sources.popitem()[1].close()
+            _, source = self._sources.popitem()
+            source.close()
+
+    def _enter(self, phase: Phase) -> None:
+        self._board.enter(phase, self._clock.monotonic())
+
+    def _attempt(self, attempt: Attempt) -> Result | Connected:
+        learn_secrets(attempt.secrets)
+        if attempt.answer:
+            if attempt.source:
+                source = self._open(attempt.source)
+                self._enter(Phase.CONNECTING)
+                source.test()
+            self._enter(Phase.QUERYING)
+            return save_answer(attempt, self._spool, self._board.count)
+        assert attempt.source
+        require_room(self._spool.folder)
+        source = self._open(attempt.source)
+        connected = self._connect(source)
+        if connected.seconds > attempt.patience:
+            return connected
+        self._enter(Phase.QUERYING)
+        return extract(source, attempt, self._spool, self._board.count, self._clock)
 
     def _open(self, settings: SourceSettings) -> Source:
         source = self._sources.get(settings.name)
         if source is None or source.settings != settings:
             if source:
-                source.close()
-            source = self._sources[settings.name] = open_source(settings)
+                with suppress(Exception):  # its trouble is no reason not to use the new settings
+                    self._sources.pop(settings.name).close()
+            try:
+                source = self._sources[settings.name] = open_source(settings)
+            except Exception as error:
+                raise Unreachable(as_failure(error).message) from None
         self._in_use = source
         return source
 
-    def _run(self, attempt: Attempt) -> Result:
-        if attempt.answer:
-            if attempt.source:
-                self._open(attempt.source).test()
-            return save_answer(attempt, self._spool, lambda rows, size: None)
-        assert attempt.source
-        require_room(self._spool.folder)
-        source = self._open(attempt.source)
+    def _connect(self, source: Source) -> Connected:
+        self._enter(Phase.CONNECTING)
         source.connect()
-        return extract(source, attempt, self._spool, lambda rows, size: None)
+        return Connected(self._clock.monotonic() - self._board.read().since)
+
+    def _blame_for_full_disk(self, attempt: Attempt, failure: Failure) -> Failure:
+        """A result that took most of the disk for itself asks too much. Otherwise the disk was too full."""
+        self._spool.remove_run(attempt.key)
+        disk = shutil.disk_usage(self._spool.folder)
+        room = max(disk.free - JOURNAL_RESERVE, 0)
+        if room > (disk.total - JOURNAL_RESERVE) / 2 > 0:
+            return replace(failure, trouble=Trouble.REQUEST)
+        return replace(failure, trouble=Trouble.HOST, room=room)
 
 
-def as_failure(error: Exception) -> Failure:
+def _is_full_disk(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return isinstance(error, DiskFull)
+
+
+def as_failure(error: Exception, phase: Phase = Phase.QUERYING) -> Failure:
+    trouble = trouble_of(error)
     if isinstance(error, ConnectorError):
         message = str(error)
-    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    elif isinstance(error, OSError) and _is_full_disk(error):
+        trouble = Trouble.HOST
         message = f"the disk is full ({error.strerror}). Free some space, or ask for fewer rows."
+    elif isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE, errno.EROFS):
+        trouble = Trouble.HOST
+        message = f"this host can't open {error.filename or 'a file'}: {error.strerror}."
+    elif isinstance(error, MemoryError):
+        trouble = Trouble.PASSING
+        message = "the worker process ran out of memory."
     elif isinstance(error, UnicodeError):
         message = f"the source gave text that isn't valid Unicode ({getattr(error, 'reason', error)})."
     else:
         message = f"{type(error).__name__}: {error}"
-    return Failure(trouble_of(error), redact(message)[:4000])
+    return Failure(trouble, redact(message)[:_LONGEST_MESSAGE], phase)

@@ -9,45 +9,42 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
-from connector.model.attempts import Attempt
-from connector.model.failures import Failure, Trouble
-from connector.model.results import Result
+from connector.model.failures import Failure, Phase, Trouble
+from connector.worker.assignments import Assignment, Stop
 from connector.worker.channel import Channel
+from connector.worker.progress import BOARD_BYTES, ProgressBoard
 
 IDLE_SECONDS = 30.0
 _KILL_AFTER = 3.0
-
-Ending = Result | Failure
-
-
-class Workers(Protocol):
-    def start(self, attempt: Attempt) -> None: ...
-
-    def stop(self, run: str) -> None:
-        """Asks for a run to end. Its ending still comes through `collect`."""
-
-    def collect(self) -> list[tuple[str, Ending]]:
-        """The runs that have ended since the last call."""
+# -P keeps the working directory off the import path.
+_COMMAND = (sys.executable, "-P", "-m", "connector.worker.process")
 
 
 class _Worker:
+    """The daemon's end of one process."""
+
     def __init__(self, spool: Path) -> None:
         ours, theirs = socket.socketpair()
-        with theirs:
+        with theirs, os.fdopen(os.memfd_create("progress"), "wb") as shared:
+            shared.truncate(BOARD_BYTES)
+            self.board = ProgressBoard(shared.fileno())
             # A fresh program in its own session: it holds no lock of ours, and misses our signals.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "connector.worker.worker", str(theirs.fileno()), spool],
-                pass_fds=[theirs.fileno()],
+                [*_COMMAND, str(theirs.fileno()), str(shared.fileno()), spool],
+                pass_fds=[theirs.fileno(), shared.fileno()],
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
         ours.settimeout(30)  # so that a frozen worker can't freeze the agent
         self.channel = Channel(ours)
-        self.run: str | None = None
+        self.assignment: Assignment | None = None
         self.idle_since = time.monotonic()
         self.kill_at: float | None = None
+
+    @property
+    def is_free(self) -> bool:
+        return self.assignment is None and self.kill_at is None
 
     def ask_to_end(self) -> None:
         if self.kill_at is None:
@@ -56,7 +53,10 @@ class _Worker:
                 self.channel.socket.shutdown(socket.SHUT_WR)
 
     def next_deadline(self) -> float:
-        return self.kill_at or (float("inf") if self.run else self.idle_since + IDLE_SECONDS)
+        """When it is to be killed or retired."""
+        if self.kill_at:
+            return self.kill_at
+        return float("inf") if self.assignment else self.idle_since + IDLE_SECONDS
 
     def bury(self) -> str:
         """Ends the process and any children that it made, and says how it died."""
@@ -73,34 +73,47 @@ class _Worker:
 
 
 class WorkerPool:
-    """Used by one thread. Only `wake` may be called from others."""
+    """`Workers` that are processes. It is used by one thread, but any may call `wake` and `busy`."""
 
     def __init__(self, spool: Path) -> None:
         self._spool = spool
         self._workers: list[_Worker] = []
-        self._ended: list[tuple[str, Ending]] = []
+        self._ended: list[Assignment] = []
         self._bell_in, self._bell_out = os.pipe()
         os.set_blocking(self._bell_out, False)
 
-    def start(self, attempt: Attempt) -> None:
+    def start(self, assignment: Assignment) -> None:
         try:
-            worker = next((w for w in self._workers if not (w.run or w.kill_at)), None)
-            if worker is None:
-                self._workers.append(worker := _Worker(self._spool))
+            worker = self._free_worker()
         except OSError as error:
-            self._ended.append(
-                (attempt.key, Failure(Trouble.PASSING, f"no worker could start: {error.strerror}."))
-            )
+            message = f"no worker could start: {error.strerror}. Check the host's memory and process limits."
+            assignment.board = ProgressBoard()
+            assignment.report = Failure(Trouble.HOST, message, Phase.STARTING)
+            self._ended.append(assignment)
             return
-        worker.run = attempt.key
+        worker.board.enter(Phase.STARTING, time.monotonic())
+        assignment.board = worker.board
+        worker.assignment = assignment
         try:
-            worker.channel.send(attempt)
+            worker.channel.send(assignment.work)
         except OSError:
             worker.ask_to_end()
 
-    def stop(self, run: str) -> None:
+    def _free_worker(self) -> _Worker:
         for worker in self._workers:
-            if worker.run == run:
+            if worker.is_free:
+                return worker
+        self._workers.append(_Worker(self._spool))
+        return self._workers[-1]
+
+    def busy(self) -> list[Assignment]:
+        assignments = [worker.assignment for worker in list(self._workers)]
+        return [assignment for assignment in assignments if assignment] + self._ended
+
+    def stop(self, assignment: Assignment, reason: Stop) -> None:
+        assignment.stopping = reason
+        for worker in self._workers:
+            if worker.assignment is assignment:
                 worker.ask_to_end()
 
     def _readable(self, seconds: float, *others: int) -> set[int]:
@@ -109,22 +122,28 @@ class WorkerPool:
             poll.register(descriptor, select.POLLIN)
         return {descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)}
 
-    def collect(self) -> list[tuple[str, Ending]]:
+    def collect(self) -> list[Assignment]:
         readable, now = self._readable(0), time.monotonic()
         for worker in list(self._workers):
             spoke = worker.channel.socket.fileno() in readable
-            if spoke and worker.run and (ending := worker.channel.receive()):
-                self._ended.append((worker.run, ending))
-                worker.run, worker.idle_since = None, now
+            if spoke and worker.assignment and (report := worker.channel.receive()):
+                worker.assignment.report = report
+                self._ended.append(worker.assignment)
+                worker.assignment, worker.idle_since = None, now
             elif spoke or (worker.kill_at and now >= worker.kill_at):
-                self._workers.remove(worker)
-                death = worker.bury()
-                if worker.run:
-                    self._ended.append((worker.run, Failure(Trouble.PASSING, f"the worker process {death}.")))
+                self._remove(worker)
             elif now >= worker.next_deadline():
                 worker.ask_to_end()
         ended, self._ended = self._ended, []
         return ended
+
+    def _remove(self, worker: _Worker) -> None:
+        death = worker.bury()
+        if worker.assignment:
+            phase = worker.board.read().phase
+            worker.assignment.report = Failure(Trouble.PASSING, f"the worker process {death}.", phase)
+            self._ended.append(worker.assignment)
+        self._workers.remove(worker)
 
     def wait(self, seconds: float) -> None:
         """Until a worker needs attention, `wake` is called, or the time is up."""

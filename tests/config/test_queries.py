@@ -119,7 +119,7 @@ def test_a_folders_query_takes_no_format(desk, key, value):
     desk.platform(max_file_size="1MB", csv__delimiter=";")
     desk.source("drop", type="files", folder=".")
     desk.query("files", source="drop", pattern="*.csv")
-    assert loaded(desk, "files").format == Format()
+    assert loaded(desk, "files").format == Format(max_file_size=1_000_000)
     desk.query("files", source="drop", **{key: value})
     assert f"{key}: a folder's files are sent byte for byte" in problem(desk, "query files")
 
@@ -130,7 +130,7 @@ def test_a_jobs_looked_up_value_never_gets_into_a_name(desk):
     before = load_items(desk.folder, UTC)
     desk.query("echo", file_name="{n}")
     after = load_items(desk.folder, UTC, before)
-    assert before.jobs and not after.jobs
+    assert before.schedules and not after.schedules
     assert "param.n is looked up" in after.problems["job nightly"][0]
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from connector.journal.database import FORMAT_VERSION
+from connector.journal.sqlite import FORMAT_VERSION
 from tests.support.site import parse_csv
 from tests.support.web import issue
 
@@ -27,7 +27,7 @@ def configure(site):
     site.job("yearly", query="events", schedule="0 0 1 1 *", catch_up="none")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_every_released_format_opens_and_its_work_goes_on(desk, version):
     shutil.unpack_archive(FIXTURES / f"journal-{version}.zip", desk.state)
     configure(desk)

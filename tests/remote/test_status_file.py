@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from connector.config.load import load_platform
-from connector.model.jobs import Status, StatusRow
+from connector.model.requests import Status, StatusRow
 from connector.remote.status_file import build_status_file
 from connector.results.names import part_names
 from tests.support.site import parse_csv

@@ -4,7 +4,7 @@ import pytest
 
 from connector.config.load import load_platform
 from connector.model.errors import ConfigError
-from connector.model.jobs import Status
+from connector.model.requests import Status
 
 
 def platform(desk, queued, cancelling, accepted, **others):

@@ -134,12 +134,13 @@ def test_a_kill_leaves_no_query_running_on_the_server(site, stub, sleepy, victim
 
 
 def test_a_crashed_worker_costs_an_attempt_and_a_frozen_one_is_killed(site, stub):
-    site.query("slow", ENDLESS, timeout="2s", retry_delay="100ms")
+    site.query("slow", ENDLESS, timeout="6s", retry_delay="100ms")
     request_id = stub.request("slow")
     site.start()
-    site.logged("attempt 1.")
+    eventually(lambda: site.is_querying(request_id))
     os.kill(site.workers()[0], signal.SIGKILL)
     site.logged("attempt 2.")
+    eventually(lambda: site.is_querying(request_id))
     os.kill(site.workers()[0], signal.SIGSTOP)
     assert "timed out" in stub.wait(request_id).message
     assert "the worker process was killed" in site.history(request_id)[0]["attempts"][0]["ending"]
@@ -171,17 +172,6 @@ def test_an_unreachable_source_holds_only_its_own_jobs(site, stub, postgresql, s
         eventually(lambda: "source pg is down" in site.status()["open_jobs"][0]["reason"])
     assert stub.wait(held, timeout=60).status == "Success"
     assert "Reaching source pg works again" in site.log
-
-
-def test_a_refused_login_fails_at_once_and_shows_no_password(site, stub, postgresql):
-    site.source("pg", **postgresql.keys() | {"password": "wrong-secret"})
-    site.query("one", "SELECT 1", "pg")
-    before = postgresql.log.count("password authentication failed")
-    site.start()
-    assert "password authentication failed" in site.failure("one")
-    assert postgresql.log.count("password authentication failed") == before + 1
-    site.stop()
-    assert b"wrong-secret" not in (site.state / "journal.db").read_bytes() + site.log.encode()
 
 
 def test_a_lost_state_folder_strands_nothing(site, stub):

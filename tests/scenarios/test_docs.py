@@ -62,7 +62,9 @@ def test_the_reference_has_every_key_with_its_default(name, heading):
 
 
 def test_every_command_and_function_is_documented():
-    assert set(re.findall(r"(?m)^\| `connector (\w+)`", page("operations"))) == connector.commands.keys()
+    assert set(re.findall(r"(?m)^\| `connector (\w+)`", page("operations"))) == set(
+        connector.list_commands(None)
+    )
     assert all(f"`{name}" in page("schedules") for name in FUNCTIONS)
 
 
@@ -74,7 +76,8 @@ def test_the_properties_examples_load(desk):
     config = load_configuration(desk.folder)
     assert not config.items.problems and config.platform.object_name == "RemoteJobs"
     assert (
-        config.items.queries.keys() >= {"usage", "new-usage", "invoices", "day-files"} and config.items.jobs
+        config.items.queries.keys() >= {"usage", "new-usage", "invoices", "day-files"}
+        and config.items.schedules
     )
 
 

@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 from email import message_from_bytes
 from email.utils import formatdate
-from itertools import count, pairwise
 
 import pytest
 import responses
@@ -41,23 +40,7 @@ def requests_at(desk, url, authority=None, **keys):
 
 
 def ids(requests):
-    return [request.id for page in requests.scan(False, None) for request in page.requests]
-
-
-@pytest.fixture
-def platform(site, web):
-    """Points the site at a scripted platform. Files are acknowledged unless `answer` handles them."""
-
-    def serve(poll, upload=lambda call: call.reply(204)):
-        server = web(lambda call: poll(call) if call.command == "GET" else upload(call), tls=True)
-        site.platform(
-            service_url=f"{server.url}/odata",
-            file_handler_url=f"{server.url}/files",
-            ca_certificate=server.ca_file,
-        )
-        return server
-
-    return serve
+    return [request.id for page in requests.scan(with_accepted=False) for request in page.requests]
 
 
 def posted(server, handler):
@@ -276,34 +259,6 @@ def test_retry_after_is_honoured_and_the_same_bytes_go_again(site, platform):
     assert (
         retry_after({"Retry-After": formatdate(1090, usegmt=True), "Date": formatdate(1000, usegmt=True)})
         == 90
-    )
-
-
-@pytest.mark.parametrize("behaviour", ["same token", "new token", "always news"])
-def test_a_platform_that_does_not_really_hold_is_not_hammered(site, platform, behaviour):
-    times, numbers = [], count()
-
-    def poll(call):
-        times.append(time.monotonic())
-        rows = [row(next(numbers), QueryName="unknown")] if behaviour == "always news" else []
-        call.reply(
-            200,
-            json.dumps({"value": rows}),
-            Queue_Token="same" if behaviour == "same token" else str(len(times)),
-        )
-
-    server = platform(poll)
-    site.platform(poll_interval="1h")
-    site.start()
-    if behaviour == "always news":
-        eventually(lambda: len(times) > 30)
-        assert times[30] - times[0] > 2.5
-    else:
-        eventually(lambda: len(times) > 7)
-        assert [later - earlier for earlier, later in pairwise(times)][6] > 1.5
-    assert (
-        "Queue-Token" not in server.calls[0].headers
-        and "Queue-Token" in [c for c in server.calls if c.method == "GET"][1].headers
     )
 
 

@@ -20,7 +20,7 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from connector.admin.init import UNIT_TEMPLATE
+from connector.cli.systemd import UNIT_TEMPLATE
 from connector.daemon.loops import Loop
 from connector.journal.store import Journal
 from connector.model.times import Clock
@@ -273,9 +273,9 @@ def test_a_loop_that_hangs_counts_as_stuck_and_one_that_sleeps_does_not():
     release = threading.Event()
     loop = Loop("test", lambda: release.wait() and 60, Health(), patience=0.05)
     loop.start()
-    eventually(loop.stuck)
+    eventually(loop.is_stuck)
     release.set()
-    assert loop.stepped.wait(10) and not loop.stuck()
+    assert eventually(lambda: loop.has_stepped) and not loop.is_stuck()
     loop.stop()
 
 

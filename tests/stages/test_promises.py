@@ -1,4 +1,4 @@
-"""The promises, under any mix of polls, edits, cancels, lost replies, lag and restarts."""
+"""The promises, under any mix of polls, edits, deletions, refusals, outages, lost replies and restarts."""
 
 import shutil
 import tempfile
@@ -8,23 +8,28 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 
+from hypothesis import Phase as Step
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from connector.config.load import load_configuration
-from connector.journal.store import Journal
-from connector.model.failures import Trouble
-from connector.stages.stages import Stages
-from connector.support.health import Health
-from tests.stages.simulation import Killed, ManualClock, Platform, Workers
+from connector.model.attempts import Attempt
+from connector.model.failures import Failure, Phase, Trouble
+from tests.stages.simulation import FINAL, Killed, Simulation
 from tests.support.site import Site
 
-RUN_TROUBLES = [Trouble.REQUEST, Trouble.PASSING, Trouble.SOURCE]
-FINAL = ("Success", "Rejected")
 QUERY_NAMES, SECONDS = ["echo", "pair", "pair", "pair", "unknown"], [-300, -200, -100, -1, 100]
-MISHAP_NAMES = ["outage", "lost reply", "kill before the reply", "refusal"]
-QUERIES, OFFSETS = st.sampled_from(QUERY_NAMES), st.sampled_from(SECONDS)
+SOURCES = {"echo": "db", "pair": "other"}
+MISHAP_NAMES = ["outage", "lost reply", "kill before the reply", "refusal", "wrong certificate"]
+TROUBLES = {
+    "down": Failure(Trouble.SOURCE, "it is down.", Phase.CONNECTING),
+    "refusing": Failure(Trouble.LOGIN, "it refused us.", Phase.CONNECTING),
+    "odd": Failure(Trouble.REQUEST, "its driver raised something new.", Phase.CONNECTING),
+    "low disk": Failure(Trouble.HOST, "the disk is full.", Phase.STARTING),
+}
+RETRY_DELAY = 10
+QUERIES, OFFSETS, PICKS = st.sampled_from(QUERY_NAMES), st.sampled_from(SECONDS), st.integers(0, 9)
 MISHAPS = st.lists(st.sampled_from(MISHAP_NAMES), max_size=2)
 
 
@@ -32,157 +37,271 @@ MISHAPS = st.lists(st.sampled_from(MISHAP_NAMES), max_size=2)
 def template():
     folder = tempfile.TemporaryDirectory()
     site = Site(folder.name)
-    site.query("pair", "SELECT :n AS n", param__n="integer", max_concurrent=2)
+    for source in SOURCES.values():
+        site.source(source, type="sql", url="sqlite:///data.db", wait="1000d")
+    site.query("pair", "SELECT :n AS n", "other", param__n="integer", max_concurrent=2)
     site.settings(history_retention="1m")
     return load_configuration(site.folder), folder
 
 
-class Agent(RuleBasedStateMachine):
-    def __init__(self, slots=1):
-        super().__init__()
-        self.folder, self.clock = Path(tempfile.mkdtemp()), ManualClock(1_800_000_000)
-        self.platform = Platform(template()[0].platform)
-        self.starts, self.saved, self.journal = [], set(), None
-        self.configure(slots)
+class Watched(Simulation):
+    """Checks each start against what the test itself has done, and asks the agent for no excuse."""
 
-    @initialize(slots=st.sampled_from([1, 3]))
-    def configure(self, slots):
+    def __init__(self, slots):
         config = template()[0]
-        self.config = replace(config, agent=replace(config.agent, max_concurrent_jobs=slots))
-        self.restart()
+        self.starts, self.saved = [], set()
+        self.blamed = set()  # revisions that have had trouble of their own
+        self.troubles = {}  # by source
+        self.troubled_sources = set()  # at some time since they last ran a query to its end
+        self.retry_times, self.cut_short = {}, Counter()
+        self.admitted_at = {}
+        self.platform_failed_at = self.stale_at = float("-inf")
+        self.workers = None
+        config = replace(config, agent=replace(config.agent, max_concurrent_jobs=slots))
+        super().__init__(config, Path(tempfile.mkdtemp()))
 
-    @rule()
     def restart(self):
-        if self.journal:
-            self.journal.close()
-        self.journal = Journal(self.folder, self.clock)
-        self.workers = Workers(self.journal.spool, self.on_start)
-        self.journal.recover()
-        parts = (self.journal, self.platform, self.platform, self.workers, Health(self.clock), self.clock)
-        self.stages = Stages(self.config, *parts, start_sender=lambda work: work())
+        for number in self.running() if self.workers else ():
+            self.blame(number)
+        super().restart()
+
+    def blame(self, number):
+        self.blamed.add(number)
+        self.cut_short[number] += 1
+
+    def running(self):
+        attempts = [assignment.work for assignment in self.workers.busy() if assignment.job]
+        return [attempt.values["n"] for attempt in attempts]
 
     def jobs(self):
-        return {int(job["parameters"][2:]): job for job in self.journal.reports.history(None, 999)}
+        """The latest job of each revision."""
+        return {int(job["parameters"][2:]): job for job in self.history()}
 
-    def on_start(self, task):
-        revision, others = self.platform.revisions[task.values["n"]], list(self.workers.running.values())
-        assert revision.due <= self.clock.now(), "it started early"
+    def trouble_before_query(self, work):
+        failure = self.troubles.get(work.source.name)
+        if failure and failure.trouble is Trouble.HOST:
+            if not isinstance(work, Attempt):
+                return None
+            self.troubled_sources |= set(SOURCES.values())
+        elif failure:
+            self.troubled_sources.add(work.source.name)
+        return failure
+
+    def on_start(self, attempt):
+        now, revisions = self.clock.now(), self.platform.revisions
+        revision, others = revisions[attempt.values["n"]], [revisions[n] for n in self.running()]
+        assert revision.due <= now, "it started early"
         assert revision.number not in self.saved, "it ran again with its result in the journal"
         assert len(others) < self.config.agent.max_concurrent_jobs
-        assert sum(other.query == task.query for other in others) < task.query.max_concurrent
-        assert all(self.platform.revisions[other.values["n"]].id != revision.id for other in others)
-        waiting = [self.platform.revisions[n] for n, job in self.jobs().items() if job["state"] == "waiting"]
-        overtaken = {other.query for other in waiting if other.due < revision.due}
-        assert overtaken <= self.stages.dispatcher.holds.keys() - {revision.query}, "it went out of order"
-        troubled = {
-            job["query"] for job in self.jobs().values() if job["attempts"] and job["state"] == "waiting"
-        }
-        if self.config.agent.max_concurrent_jobs == 1 and not troubled and not self.source_was_down:
-            assert not overtaken, "it went out of order"
+        assert sum(other.query == revision.query for other in others) < attempt.query.max_concurrent
+        assert all(other.id != revision.id for other in others)
+        self._check_that_it_still_stands(revision, now)
+        waiting = [revisions[n] for n, job in self.jobs().items() if job["state"] == "waiting"]
+        for query in SOURCES:
+            earlier = [other for other in waiting if other.query == query and other.due < revision.due]
+            if earlier:
+                assert query != revision.query, "it went out of order"
+                assert self._is_held(min(earlier, key=lambda other: other.due), others), (
+                    "it went out of order"
+                )
         self.starts.append(revision.number)
 
-    source_was_down = False
+    def _is_held(self, revision, running):
+        limit = self.config.items.query(revision.query).max_concurrent
+        return (
+            self.retry_times.get(revision.number, 0) > self.clock.now()
+            or any(other.id == revision.id for other in running)
+            or sum(other.query == revision.query for other in running) >= limit
+            or SOURCES[revision.query] in self.troubled_sources
+        )
+
+    def _check_that_it_still_stands(self, revision, now):
+        admitted_at = self.admitted_at.get(revision.number, now)
+        has_waited = admitted_at < revision.due or admitted_at < now - 60
+        can_know = now > max(self.platform_failed_at, self.stale_at) + 2.5
+        assert not (has_waited and can_know and revision.withdrawn_at < now - 2), "a withdrawn request ran"
+
+    def dispatch(self):
+        if self.platform.is_down:
+            self.platform_failed_at = self.clock.now()
+        if self.platform.is_stale:
+            self.stale_at = self.clock.now()
+        super().dispatch()
+        self.saved |= {number for number, job in self.jobs().items() if job["result_files"]}
+
+
+class Agent(RuleBasedStateMachine):
+    sim = None
+
+    @initialize(slots=st.sampled_from([1, 3]), may_flap=st.booleans())
+    def start(self, slots, may_flap):
+        self.may_flap = may_flap
+        self.sim = Watched(slots)
+        self.platform, self.clock = self.sim.platform, self.sim.clock
+        self.poisoned, self.has_flapped = set(), False
+        self.platform.objects_to = lambda handler, body: body in self.poisoned
+
+    def pick(self, index):
+        rows = list(self.platform.rows.values())
+        return rows[index % len(rows)] if rows else None
+
+    # What the platform's users do
 
     @rule(requests=st.lists(st.tuples(QUERIES, OFFSETS), min_size=1, max_size=5))
     def queue(self, requests):
         for query, offset in requests:
-            self.platform.queue(len(self.platform.rows), query, self.clock.now() + offset)
+            self.platform.queue(query, self.clock.now() + offset)
 
-    @precondition(lambda self: self.platform.rows)
-    @rule(pick=st.integers(0, 9), query=QUERIES, offset=OFFSETS)
+    @rule(pick=PICKS, query=QUERIES, offset=OFFSETS)
     def edit(self, pick, query, offset):
-        self.platform.queue(pick % len(self.platform.rows), query, self.clock.now() + offset)
+        if row := self.pick(pick):
+            self.platform.queue(query, self.clock.now() + offset, row.id)
 
-    @precondition(lambda self: self.platform.rows)
-    @rule(pick=st.integers(0, 9))
+    @rule(pick=PICKS)
     def cancel(self, pick):
-        row = self.platform.rows[pick % len(self.platform.rows)]
-        row.status = row.status if row.status in FINAL else "Cancelling"
+        if (row := self.pick(pick)) and row.status in ("Queued", "Accepted"):
+            row.status = "Cancelling"
+            self.sim.blamed.add(row.number)
 
-    @rule(imports=st.integers(0, 2))
-    def poll(self, imports=0):
-        self.platform.imports_between_pages, before = imports, self.jobs()
-        self.stages.intake.step()
-        jobs = self.jobs()
-        for newer in (self.platform.revisions[n] for n in jobs.keys() - before.keys()):
-            for older in self.platform.revisions[: newer.number]:
-                if older.id == newer.id:
-                    older.replaced_at = min(older.replaced_at, self.clock.now())
-        self.clock.sleep(0.25)
-        admitted = [
-            self.platform.revisions[n].due
-            for n in jobs.keys() - before.keys()
-            if jobs[n]["state"] == "waiting"
-        ]
-        unseen = [
-            row.due
-            for row in self.platform.rows.values()
-            if row.status == "Queued" and row.number not in jobs
-        ]
-        assert not (admitted and unseen and min(unseen) < max(admitted)), "a skipped row was overtaken"
-        if self.stages.intake.caught_up:
-            cancelling = [row.number for row in self.platform.rows.values() if row.status == "Cancelling"]
-            assert all(jobs[n]["state"] in ("delivering", "done") for n in cancelling), "it wasn't cancelled"
-        self.dispatch()
+    @rule(pick=PICKS, deletes=st.booleans())
+    def withdraw(self, pick, deletes):
+        if row := self.pick(pick):
+            (self.platform.delete if deletes else self.platform.close)(row.id)
+
+    # What goes wrong
+
+    @rule(pick=PICKS)
+    def object_to_a_result(self, pick):
+        if row := self.pick(pick):
+            self.poisoned.add(f"n\n{row.number}\n".encode())
+            self.sim.blamed.add(row.number)
+
+    @rule(source=st.sampled_from(list(SOURCES.values())), trouble=st.sampled_from([None, None, *TROUBLES]))
+    def break_or_mend_a_source(self, source, trouble):
+        self.sim.troubles[source] = TROUBLES.get(trouble)
+
+    @rule(is_down=st.booleans())
+    def break_or_mend_polls(self, is_down):
+        self.platform.is_down = is_down
+
+    @precondition(lambda self: self.may_flap)
+    @rule()
+    def flap(self):
+        self.has_flapped = True
+        for is_stale in (True, False, True, False):
+            self.platform.is_stale = is_stale
+            self.poll()
 
     @rule()
-    def dispatch(self):
-        self.stages.dispatcher.step()
-        self.saved |= {n for n, job in self.jobs().items() if job["result_files"]}
+    def restart(self):
+        self.sim.restart()
 
-    @precondition(lambda self: self.workers.running)
+    # The agent's steps
+
+    @rule(imports=st.integers(0, 2), sweeps=st.booleans())
+    def poll(self, imports=0, sweeps=False):
+        self.platform.imports_between_pages = imports
+        known = {(job["parameters"], job["admitted_at"]) for job in self.sim.history()}
+        self.sim.stages.poller.step()
+        new = [job for job in self.sim.history() if (job["parameters"], job["admitted_at"]) not in known]
+        admitted = [self.platform.revisions[int(job["parameters"][2:])] for job in new if not job["outcome"]]
+        self.sim.admitted_at |= {revision.number: self.clock.now() for revision in admitted}
+        if not self.has_flapped:
+            self._check_the_poll(admitted)
+        if sweeps:
+            self.sim.stages.sweeper.step()
+        self.platform.imports_between_pages = 0
+        self.clock.sleep(0.25)
+        self.sim.dispatch()
+
+    def _check_the_poll(self, admitted):
+        jobs, rows = self.sim.jobs(), self.platform.rows.values()
+        unseen = [row.due for row in rows if row.status == "Queued" and row.number not in jobs]
+        if admitted and unseen:
+            assert min(unseen) > max(revision.due for revision in admitted), "a skipped row was overtaken"
+        if self.sim.stages.poller.is_caught_up:
+            cancelling = [row.number for row in rows if row.status == "Cancelling"]
+            assert all(jobs[n]["state"] in ("delivering", "done") for n in cancelling), "it wasn't cancelled"
+
+    @precondition(lambda self: self.sim.workers.running)
     @rule(
         pick=st.integers(0, 2),
-        fault=st.sampled_from([None, None, None, *RUN_TROUBLES]),
+        trouble=st.sampled_from([None, None, None, Trouble.REQUEST, Trouble.PASSING, Trouble.SOURCE]),
         noticed=st.booleans(),
     )
-    def end_a_run(self, pick=0, fault=None, noticed=True):
-        self.source_was_down |= fault is Trouble.SOURCE
-        self.workers.end(pick, fault)
-        if noticed:
-            self.dispatch()
+    def end_an_attempt(self, pick=0, trouble=None, noticed=True):
+        attempt = self.sim.workers.end(pick, trouble)
+        number = attempt.values["n"]
+        if trouble is Trouble.SOURCE:
+            self.sim.troubled_sources.add(attempt.source.name)
+        elif trouble:
+            self.sim.blame(number)
+        if trouble is Trouble.PASSING:
+            self.sim.retry_times[number] = self.clock.now() + RETRY_DELAY * 2 ** (
+                self.sim.cut_short[number] - 1
+            )
+        if noticed or trouble:
+            self.sim.dispatch()
+        if not self.sim.journal.holds.outages() and not any(self.sim.troubles.values()):
+            self.sim.troubled_sources.clear()
 
     @rule(mishaps=MISHAPS, statuses_first=st.booleans())
     def deliver(self, mishaps=(), statuses_first=False):
         self.platform.mishaps = list(mishaps)
+        if "refusal" in mishaps:
+            self.sim.blamed |= {n for n, job in self.sim.jobs().items() if job["state"] == "delivering"}
         try:
-            for stage in [self.stages.results, self.stages.statuses][:: -1 if statuses_first else 1]:
-                stage.step()
+            if statuses_first:
+                self.sim.stages.statuses.step()
+            self.sim.deliver()
         except Killed:
-            self.restart()
+            self.sim.restart()
+        self.platform.mishaps = []
 
     @rule(count=st.integers(1, 9), dropped=st.booleans())
     def import_statuses(self, count, dropped=False):
-        del self.platform.lagging[:dropped]
+        if dropped:
+            del self.platform.lagging[:1]
         self.platform.import_statuses(count)
 
     @rule(seconds=st.sampled_from([1, 100, 1000]))
     def wait(self, seconds):
         self.clock.sleep(seconds)
-        self.stages.prune()
+        self.sim.blamed |= set(self.sim.running())  # they may time out
+        if not self.may_flap:  # a replica that lags behind history_retention would bring old rows back
+            self.sim.stages.prune()
 
     @rule(chance=st.randoms(use_true_random=True))
     def busy_spell(self, chance):
         """Many steps, weighted so that requests get far. Lone rules seldom carry one to its end."""
         choice, number = chance.choice, chance.randrange
         self.queue([(choice(QUERY_NAMES), choice(SECONDS)) for _ in range(number(1, 7))])
-        steps = [
-            (6, lambda: self.poll(number(3))),
+        troubles = [*[None] * 9, Trouble.REQUEST, Trouble.PASSING, Trouble.SOURCE]
+        weighted_steps = [
+            (12, lambda: self.poll(number(3), sweeps=not number(4))),
             (
-                6,
+                12,
                 lambda: (
-                    self.workers.running
-                    and self.end_a_run(number(3), choice([*[None] * 9, *RUN_TROUBLES]), number(3))
+                    self.sim.workers.running and self.end_an_attempt(number(3), choice(troubles), number(3))
                 ),
             ),
-            (6, lambda: self.deliver(chance.sample(MISHAP_NAMES, number(2)), number(2))),
-            (2, lambda: self.import_statuses(number(4), dropped=not number(4))),
-            (2, lambda: self.edit(number(99), choice(QUERY_NAMES), choice(SECONDS))),
+            (12, lambda: self.deliver(chance.sample(MISHAP_NAMES, number(2)), number(2))),
+            (4, lambda: self.import_statuses(number(4), dropped=not number(4))),
+            (4, lambda: self.edit(number(99), choice(QUERY_NAMES), choice(SECONDS))),
+            (3, lambda: self.wait(choice([100, 1000]))),
             (2, lambda: self.cancel(number(99))),
-            (1, lambda: self.wait(choice([100, 1000]))),
-            (1, self.restart),
+            (2, lambda: self.withdraw(number(99), number(2))),
+            (
+                2,
+                lambda: self.break_or_mend_a_source(
+                    choice(["db", "other"]), choice([*[None] * 4, *TROUBLES])
+                ),
+            ),
+            (2, self.restart),
+            (1, lambda: self.object_to_a_result(number(99))),
+            (1, lambda: self.break_or_mend_polls(not number(3))),
         ]
-        for _, step in chance.choices(steps, [weight for weight, _ in steps], k=40):
+        for _, step in chance.choices(weighted_steps, [weight for weight, _ in weighted_steps], k=40):
             step()
             self.nothing_is_doubled()
 
@@ -194,109 +313,82 @@ class Agent(RuleBasedStateMachine):
         self.queue([(query, -1) for query in queries])
         self.poll(imports)
 
-    @precondition(lambda self: self.workers.running)
+    @precondition(lambda self: self.sim.workers.running)
     @rule(query=QUERIES)
     def edit_a_running_request(self, query):
-        task = next(iter(self.workers.running.values()))
-        self.edit(self.platform.revisions[task.values["n"]].id, query, -500)
+        running = self.platform.revisions[self.sim.running()[0]]
+        self.platform.queue(query, self.clock.now() - 500, running.id)
         self.poll()
+
+    # What must hold
 
     @invariant()
     def nothing_is_doubled(self):
-        results = self.platform.results()
+        results = [int(body.split()[1]) for body in self.platform.results()]
         assert max(Counter(results).values(), default=1) == 1, "a request has two results"
-        first_starts = list(dict.fromkeys(self.starts))
-        for query in ("echo", "pair"):
+        assert len(set(self.platform.status_rows)) == len(self.platform.status_rows), "a status came twice"
+        for revision in self.platform.revisions:
+            self._check_statuses(revision)
+        # A file that the platform questions may be overtaken by the one that shows whose fault that is.
+        if not (self.has_flapped or self.has_questioned):
+            self._check_order(results)
+
+    @property
+    def has_questioned(self):
+        return self.platform.times_questioned > 0
+
+    def _check_order(self, results):
+        first_starts = list(dict.fromkeys(self.sim.starts))
+        for query in SOURCES:
             arrived = [n for n in results if self.platform.revisions[n].query == query]
             places = [(self.platform.revisions[n].due, first_starts.index(n)) for n in arrived]
             for (due, start), (later_due, later_start) in combinations(places, 2):
                 assert due < later_due or start < later_start, "results arrived out of order"
-        for revision in self.platform.revisions:
-            finals = {
-                (status, message.partition(" This status is a repeat")[0])
-                for status, message in revision.reported
-                if status in FINAL
-            }
-            assert len(finals) <= 1, "a request has two final statuses"
-            assert not finals or revision.reported[-1][0] in FINAL, "Accepted came after the final status"
+
+    def _check_statuses(self, revision):
+        finals = {
+            (status, message.partition(" This status is a repeat")[0])
+            for status, message in revision.reported
+            if status in FINAL
+        }
+        assert len(finals) <= 1, "a request has two final statuses"
+        assert not finals or revision.reported[-1][0] in FINAL, "Accepted came after the final status"
+        for status, message in finals:
+            if status == "Success":
+                (name,) = revision.named_files
+                assert self.platform.files[name] == ("results", f"n\n{revision.number}\n".encode())
+            else:
+                is_own = revision.query == "unknown" or revision.number in self.sim.blamed
+                assert is_own, f"it failed for trouble that was not its own: {message}"
 
     def settle(self):
+        """With every cause mended, nothing else is needed."""
+        self.sim.troubles.clear()
+        self.poisoned.clear()
+        self.platform.is_down = False
         for _ in range(200):
-            self.poll()
-            while self.workers.running:
-                self.end_a_run()
+            self.poll(sweeps=True)
+            while self.sim.workers.running:
+                self.end_an_attempt()
             self.deliver()
             self.import_statuses(999)
-            if (
-                all(row.status in FINAL for row in self.platform.rows.values())
-                and not self.journal.outbox.any_unsent()
-            ):
+            is_answered = all(row.status in (*FINAL, "Closed") for row in self.platform.rows.values())
+            if is_answered and not self.sim.journal.outbox.any_unsent():
                 return
             self.wait(1000)
         raise AssertionError("a request was lost")
 
     def teardown(self):
+        if self.sim is None:
+            return
         try:
             self.settle()
             self.nothing_is_doubled()
         finally:
-            self.journal.close()
-            shutil.rmtree(self.folder)
+            self.sim.journal.close()
+            shutil.rmtree(self.sim.folder)
 
 
 TestAgent = Agent.TestCase
-TestAgent.settings = settings(max_examples=120, stateful_step_count=12)
-
-
-def test_an_unanswered_status_is_sent_again_at_doubling_intervals():
-    agent = Agent()
-    agent.queue([("unknown", 0)])
-    minutes = []
-    for minute in range(110):
-        count = len(agent.platform.rows[0].reported)
-        agent.poll()
-        agent.deliver()
-        agent.wait(60)
-        minutes += [minute] * (len(agent.platform.rows[0].reported) - count)
-    assert minutes == [0, 15, 45, 105]
-    assert (
-        agent.platform.rows[0]
-        .reported[-1][1]
-        .endswith("To run the request anew, give it a new execution time.")
-    )
-    agent.teardown()
-
-
-def test_history_is_pruned_but_never_while_the_platform_lists_it():
-    agent = Agent()
-    agent.queue([("echo", -2), ("echo", -1)])
-    agent.poll()
-    agent.end_a_run()
-    agent.end_a_run()
-    agent.deliver()
-    agent.platform.rows[0].status = "Success"
-    agent.restart()
-    agent.wait(40 * 86400)
-    assert agent.jobs().keys() == {0, 1}  # no sweep has shown yet what is still listed
-    agent.poll()
-    agent.deliver()
-    agent.wait(1)
-    assert agent.jobs().keys() == {1}
-    agent.teardown()
-    assert agent.starts == [0, 1]
-
-
-def test_an_older_revision_finishes_first_and_gets_no_further_status():
-    agent = Agent(slots=3)
-    agent.queue([("pair", -100)])
-    agent.poll()
-    agent.deliver()
-    agent.edit(0, "pair", -200)
-    agent.poll()
-    assert agent.starts == [0]
-    agent.teardown()
-    assert agent.starts == agent.platform.results() == [0, 1]
-    assert [[status for status, _ in revision.reported] for revision in agent.platform.revisions] == [
-        ["Accepted"],
-        ["Accepted", "Success"],
-    ]
+# A spell is one random choice, so shrinking would take minutes and gain nothing.
+TestAgent.settings = settings(max_examples=120, stateful_step_count=14, phases=[Step.generate])

@@ -2,10 +2,10 @@
 
 import random
 
-from connector.model.jobs import Listing, Request
 from connector.model.paging import gapless_pages
+from connector.model.requests import Listing, Request
 from connector.model.revisions import Action
-from connector.stages.scanning import Scan, choose_news
+from connector.stages.scanning import DoubleScan, Scan, ScannedPage
 
 
 def scan(listed, size, chance, leaving):
@@ -43,7 +43,6 @@ def test_a_row_that_arrives_between_the_scans_calls_for_another():
     def news(number):
         return [(Request(str(number), "", "", "", Listing.QUEUED, b""), Action.ADMIT)]
 
-    pages = [frozenset({1}), frozenset({2}), frozenset({3})]
-    first = Scan(pages[:2], [news(1), news(2)], reached_end=True)
-    chosen, complete = choose_news(first, Scan(pages, [news(1), news(2), news(3)], reached_end=True))
-    assert [request.id for request, _ in chosen] == ["1", "2"] and not complete
+    pages = [ScannedPage.of([number], news(number)) for number in (1, 2, 3)]
+    scans = DoubleScan(Scan(pages[:2], reached_end=True), Scan(pages, reached_end=True))
+    assert [request.id for request in scans.news()] == ["1", "2"] and not scans.is_complete()

@@ -11,6 +11,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
+from connector.daemon.control import ask_agent
 from tests.support.servers import eventually
 
 PLATFORM = "platform-odata-credentials"
@@ -101,6 +102,19 @@ class Site:
         report = json.loads(done.stdout)
         assert done.returncode == (0 if report["healthy"] else 1)
         return report
+
+    def live(self):
+        """The running agent's answer to `status`, without the cost of a command."""
+        return ask_agent(self.state)
+
+    def is_querying(self, job_id):
+        return (self.live() or {"progress": {}})["progress"].get(str(job_id), {}).get("phase") == "querying"
+
+    def problems(self):
+        """What the running agent says is wrong, as one text."""
+        return " | ".join(
+            f"{found['what']}: {found['message']}" for found in (self.live() or {}).get("problems", ())
+        )
 
     def history(self, *job_id):
         return json.loads(self.cli("history", *job_id, "--json"))

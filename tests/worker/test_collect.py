@@ -115,7 +115,7 @@ def test_a_file_over_the_size_limit_is_named_and_blocks_no_other(folder):
     folder.format = Format(max_file_size=5)
     folder.put(a="too long", b="short")
     result = folder.attempt()
-    assert result.summary.startswith("1 files (NOT SENT: a is larger than max_file_size, 5 B) in ")
+    assert len(result.files) == 1 and result.shortfall.startswith("a is larger than max_file_size, 5 B")
     assert folder.deliver(result) == [b"short"]
     with pytest.raises(SourceError, match="a is larger than max_file_size"):
         folder.attempt()

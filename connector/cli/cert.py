@@ -1,0 +1,145 @@
+"""`connector cert`."""
+
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from connector.cli.options import config_option
+from connector.cli.printing import print_table
+from connector.config.load import load_platform
+from connector.model.errors import ConfigError, ConnectorError
+from connector.model.times import format_time
+from connector.net.certificates import make_identity
+from connector.net.tls import Certificate, TlsFiles, load_material
+from connector.support.files import create_file
+from connector.support.secrets import reveal
+
+_NEW = ".new"
+
+
+@click.group()
+def cert() -> None:
+    """Make, inspect and export the client certificate."""
+
+
+@cert.command()
+@config_option
+def show(config: Path) -> None:
+    """Print the certificate's name, fingerprint and expiry."""
+    certificate, now = _certificate(load_platform(config).tls), time.time()
+    print_table(
+        [
+            ("Subject", certificate.subject),
+            ("Issuer", certificate.issuer),
+            ("SHA-256", certificate.fingerprint),
+            ("Valid from", format_time(certificate.not_before)),
+            ("Expires", f"{format_time(certificate.not_after)} ({certificate.days_left(now):.0f} days)"),
+        ]
+    )
+    if warning := certificate.expiry_warning(now):
+        click.echo(warning, err=True)
+
+
+@cert.command()
+@config_option
+@click.option("--current", is_flag=True, help="During a renewal, the one in use rather than the new one.")
+def export(config: Path, current: bool) -> None:
+    """Print the public chain as PEM, to register with the platform.
+
+    During a renewal it prints the new certificate.
+    """
+    files = load_platform(config).tls
+    renewed = _renewed(files) != files and not current
+    click.echo(_certificate(files, renewed).chain, nl=False)
+    if renewed and sys.stderr.isatty():
+        click.echo("This is the new certificate. --current prints the one in use.", err=True)
+
+
+@cert.command()
+@config_option
+@click.option("--subject", required=True, metavar="DN", help="Like 'CN=plant-north,O=Example Ltd'.")
+@click.option("--self-signed", is_flag=True, help="Make a certificate, not a signing request.")
+@click.option("--days", type=click.IntRange(1, 36500), default=825, show_default=True, help="Its lifetime.")
+def request(config: Path, subject: str, self_signed: bool, days: int) -> None:
+    """Make a new key, with a signing request or a self-signed certificate.
+
+    A key that is in use is never replaced: the new files then get .new at the end of their names.
+    """
+    files = load_platform(config).tls
+    assert files.certificate
+    live_certificate, live_key = files.certificate, files.key or files.certificate
+    suffix = _NEW if live_certificate.exists() or live_key.exists() else ""
+    certificate_path, key_path = Path(f"{live_certificate}{suffix}"), Path(f"{live_key}{suffix}")
+    public_path = certificate_path if self_signed else live_certificate.with_suffix(f".csr{suffix}")
+    password = (reveal(files.password) or "").encode() or None
+    key, public = make_identity(subject, password, days if self_signed else None)
+    contents = {key_path: public + key} if public_path == key_path else {key_path: key, public_path: public}
+    _write_pair(contents, key_path)
+    _give_to_service(key_path, config)
+    if not self_signed:
+        place = "at the top of" if certificate_path == key_path else "as"
+        click.echo(
+            f"Have your authority sign {public_path}, and save the certificate {place} {certificate_path}."
+        )
+    click.echo("Register what `connector cert export` prints with the platform.")
+    if suffix:
+        click.echo("The key in use is untouched. Then put the new one into use, which needs no restart:")
+        for path in dict.fromkeys((live_certificate, live_key)):
+            click.echo(f"  mv {path}{_NEW} {path}")
+
+
+def _write_pair(contents: dict[Path, bytes], key_path: Path) -> None:
+    for path in contents:
+        if path.exists():
+            raise ConnectorError(f"{path} exists from an earlier request. Put it into use, or remove it.")
+    for path, content in contents.items():
+        create_file(path, content, 0o600 if path == key_path else 0o644)
+        click.echo(f"Wrote {path}.")
+
+
+def _give_to_service(path: Path, folder: Path) -> None:
+    """A key that root makes must still be readable by the service, which has the folder's group or owner."""
+    status = folder.stat()
+    if os.geteuid() == 0 and (status.st_uid, status.st_gid) != (0, 0):
+        os.chown(path, status.st_uid, status.st_gid)
+        path.chmod(0o640 if status.st_uid == 0 else 0o600)
+
+
+def _renewed(files: TlsFiles) -> TlsFiles:
+    """The files as they will be once a renewal is over. Either may have been moved into place already."""
+
+    def newest(path: Path | None) -> Path | None:
+        new = Path(f"{path}{_NEW}")
+        return new if path and new.exists() else path
+
+    return replace(files, certificate=newest(files.certificate), key=newest(files.key))
+
+
+def unsigned_request_advice(files: TlsFiles, suffix: str = "") -> str | None:
+    """If all that is missing is a signature, the usual advice to make a key would lead in a circle."""
+    assert files.certificate
+    request_path = files.certificate.with_suffix(f".csr{suffix}")
+    certificate, key = Path(f"{files.certificate}{suffix}"), Path(f"{files.key or files.certificate}{suffix}")
+    if not (request_path.exists() and key.exists()):
+        return None
+    if certificate.exists() and (certificate != key or b"BEGIN CERTIFICATE" in key.read_bytes()):
+        return None
+    return (
+        f"{request_path} is a signing request, which a platform can't register. Have your authority sign it, "
+        f"and save the certificate in {certificate}. With no authority, remove it and {key}, "
+        "and run `connector cert request` with --self-signed."
+    )
+
+
+def _certificate(files: TlsFiles, renewed: bool = False) -> Certificate:
+    if advice := unsigned_request_advice(files, _NEW if renewed else ""):
+        raise ConfigError(advice)
+    if renewed:
+        files = _renewed(files)
+    certificate = load_material(files).certificate
+    assert certificate
+    return certificate

@@ -1,0 +1,107 @@
+"""`connector check`: tries what the service will do, and goes on after a failure where it can."""
+
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import click
+
+from connector.cli.cert import unsigned_request_advice
+from connector.cli.check_access import check_permissions, check_state_folder
+from connector.cli.check_items import check_schedule, check_secrets, check_source, item_problems, queries_of
+from connector.cli.check_platform import check_platform
+from connector.cli.findings import Finding, Level, exit_code, print_findings
+from connector.cli.options import config_option
+from connector.config.items import Configuration
+from connector.config.load import load_configuration, load_items
+from connector.model.errors import ConfigError, ConnectorError
+from connector.model.times import format_time
+from connector.net.tls import Certificate, Identity, TlsFiles
+from connector.support.health import Health
+from connector.support.secrets import reveal
+
+
+@click.command()
+@config_option
+@click.option(
+    "--offline", is_flag=True, help="Check the files only. A missing certificate or secret is a note."
+)
+def check(config: Path, offline: bool) -> None:
+    """Try what the service will do, step by step, and say how to mend what fails.
+
+    It sends no file, runs no query and takes no request. Exits 78 for a fault in the files, and 1 for any
+    other.
+    """
+    failures = print_findings(_run_checks(config, offline))
+    click.echo(f"\nProblems found: {len(failures)}." if failures else "\nNo problems found.")
+    sys.exit(exit_code(failures))
+
+
+def _run_checks(folder: Path, offline: bool) -> Iterator[Finding]:
+    try:
+        config = load_configuration(folder)
+    except ConfigError as error:
+        yield from (Finding(Level.INVALID, "files", problem) for problem in error.args)
+        if folder.is_dir():
+            yield from item_problems(load_items(folder, ZoneInfo("UTC")), offline)
+        return
+    items = config.items
+    yield Finding(Level.OK, "files", f"{folder} is read. {items.counts()}")
+    yield from item_problems(items, offline)
+    yield from _odd_settings(config)
+    yield from check_permissions(config)
+    yield check_state_folder(config, offline)
+    yield from _certificate_and_platform(config, offline)
+    for source in items.sources.values():
+        if offline:
+            yield check_secrets(source, failure=Level.NOTE)
+        else:
+            yield from check_source(source, queries_of(items, source))
+    for schedule in items.schedules.values():
+        yield check_schedule(config, schedule)
+
+
+def _odd_settings(config: Configuration) -> Iterator[Finding]:
+    platform = config.platform
+    if not platform.enabled:
+        advice = "It is off. Set remote_query_execution_enabled = true to take requests."
+        yield Finding(Level.NOTE, "polling", advice)
+    handlers = {query.handler or platform.result_handler for query in config.items.queries.values()}
+    if platform.status_handler in handlers:
+        warning = f"Results go to {platform.status_handler}, where they may be imported as statuses."
+        yield Finding(Level.NOTE, "handlers", warning)
+
+
+def _certificate_and_platform(config: Configuration, offline: bool) -> Iterator[Finding]:
+    files = config.platform.tls
+    try:
+        identity = Identity(files, Health())
+    except ConnectorError as error:
+        level = Level.NOTE if offline and not _is_all_there(files) else Level.INVALID
+        yield Finding(level, "certificate", unsigned_request_advice(files) or str(error))
+        return
+    assert identity.certificate
+    yield _validity(identity.certificate)
+    if not offline:
+        yield from check_platform(config.platform, identity)
+
+
+def _is_all_there(files: TlsFiles) -> bool:
+    try:
+        reveal(files.password)
+    except ConnectorError:
+        return False
+    return all(path.exists() for path in (files.certificate, files.key, files.authority) if path)
+
+
+def _validity(certificate: Certificate) -> Finding:
+    now = time.time()
+    if warning := certificate.expiry_warning(now):
+        return Finding(
+            Level.FAILED if certificate.invalid_because(now) else Level.NOTE, "certificate", warning
+        )
+    return Finding(
+        Level.OK, "certificate", f"{certificate.subject}, until {format_time(certificate.not_after)}."
+    )

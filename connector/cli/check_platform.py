@@ -1,0 +1,101 @@
+"""The way to the platform, one step at a time."""
+
+import socket
+import time
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from connector.cli.findings import Finding, Level, try_step
+from connector.model.errors import ConnectorError
+from connector.model.units import format_duration
+from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Stage, explain, http_date
+from connector.net.tls import Identity
+from connector.net.urls import origin
+from connector.remote.connect import open_destination, platform_client
+from connector.remote.pages import Page
+from connector.remote.request_object import RequestObject
+from connector.remote.settings import PlatformSettings
+
+_TOLERATED_SKEW = 5.0
+_WRONG_CLOCK = 60.0
+
+
+def _look_up(url: str) -> None:
+    try:
+        socket.getaddrinfo(*origin(url)[1:], type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise explain(error, urlsplit(url).netloc, has_certificate=False) from None
+
+
+def _failed_step(failure: HttpFailure) -> str:
+    if failure.stage in (Stage.CONNECT, Stage.PROXY, Stage.TIMEOUT):
+        return "proxy" if failure.stage is Stage.PROXY else "connection"
+    if CERTIFICATE_HINT in failure.message:
+        return "certificate accepted"
+    return "TLS" if failure.stage is Stage.TLS else "request object"
+
+
+def _first_page(settings: PlatformSettings, requests: RequestObject) -> Iterator[Finding]:
+    """One real poll. Where it fails tells which of the steps before that worked."""
+    steps = {
+        **({"proxy": f"{settings.proxy.url} lets us through."} if settings.proxy else {}),
+        "connection": f"{urlsplit(settings.service_url).netloc} answers.",
+        "TLS": "The platform's certificate is trusted.",
+        "certificate accepted": "The platform accepts ours.",
+        "request object": f"{settings.object_name} can be polled.",
+    }
+    failure, page = None, None
+    try:
+        page = next(requests.scan(with_accepted=False))
+    except HttpFailure as error:
+        failure = error
+    for step, success in steps.items():
+        if failure and step == _failed_step(failure):
+            yield Finding(Level.FAILED, step, str(failure))
+            return
+        yield Finding(Level.OK, step, success)
+    if page:
+        yield _fields(settings, page, requests)
+        yield _clock(http_date(page.server_time))
+
+
+def _fields(settings: PlatformSettings, page: Page, requests: RequestObject) -> Finding:
+    if not page.rows:
+        return try_step("fields", requests.try_fields, "The platform knows them all.")
+    if missing := [ours for ours in settings.fields if ours not in page.fields]:
+        names = ", ".join(f"{settings.fields[ours]} (field.{ours})" for ours in missing)
+        return Finding(
+            Level.FAILED, "fields", f"No row has {names}. Set the key to the platform's name for it."
+        )
+    if page.unusable:
+        return Finding(Level.FAILED, "fields", page.unusable)
+    return Finding(Level.OK, "fields", "Rows have them all.")
+
+
+def _clock(server_time: float | None) -> Finding:
+    if server_time is None:
+        return Finding(Level.NOTE, "clock", "The platform doesn't tell its time.")
+    skew = time.time() - server_time
+    if abs(skew) <= _TOLERATED_SKEW:
+        return Finding(Level.OK, "clock", "It agrees with the platform's.")
+    side, effect = ("ahead of", "early") if skew > 0 else ("behind", "late")
+    text = f"It is {format_duration(abs(skew))} {side} the platform's, so jobs run {effect}. Turn on NTP."
+    return Finding(Level.FAILED if abs(skew) > _WRONG_CLOCK else Level.NOTE, "clock", text)
+
+
+def check_platform(settings: PlatformSettings, identity: Identity) -> Iterator[Finding]:
+    try:
+        client = platform_client(settings, identity)
+        if settings.proxy:
+            settings.proxy.headers()
+    except ConnectorError as error:
+        yield Finding(Level.INVALID, "proxy", str(error))
+        return
+    if settings.enabled:
+        first_hop = settings.proxy.url if settings.proxy else settings.service_url
+        found = try_step("name lookup", lambda: _look_up(first_hop), f"{origin(first_hop)[1]} is known.")
+        yield found
+        if found.level is Level.OK:
+            yield from _first_page(settings, RequestObject(settings, client))
+    place = f"{settings.destination} can be reached. Only a real file would show that it takes them."
+    yield try_step("file handler", lambda: open_destination(settings, client).test(), place)

@@ -1,0 +1,148 @@
+"""`connector init`."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from connector.cli.options import config_option
+from connector.cli.systemd import Service
+from connector.config.agent import AGENT_KEYS
+from connector.config.items import AGENT_FILE, PLATFORM_FILE
+from connector.config.queries import QUERY_KEYS
+from connector.config.schedules import JOB_KEYS
+from connector.model.errors import ConnectorError
+from connector.remote.settings import PLATFORM_KEYS
+from connector.sources.registry import SOURCE_KEYS
+from connector.sources.sql.source import SqlSource
+from connector.support.files import create_file
+from connector.support.keys import Key
+
+
+def _sample(heading: str, keys: Sequence[Key], chosen: Mapping[str, str]) -> str:
+    """Every key with its help. Those not chosen are commented out, at their defaults."""
+    lines = [f"# {heading}"]
+    for key in keys:
+        name = f"{key.name}NAME" if key.name.endswith(".") else key.name
+        setting = f"{name} = {chosen[name]}" if name in chosen else f"#{name} = {key.default or ''}"
+        lines += ["", f"# {key.help}", setting.rstrip()]
+    return "\n".join(lines) + "\n"
+
+
+def _config_files(state_dir: str | None) -> dict[str, str]:
+    platform = {
+        "service_url": "https://platform.example/odata",
+        "file_handler_url": "https://platform.example/files",
+        "remote_query_execution_enabled": "true",
+        "client_certificate": "client.pem",
+        "client_key": "client.key",
+    }
+    source = {"type": "sql", "url": "postgresql://db.example/plant", "username": "reader"}
+    query = {"source": "plant", "param.NAME": "text", "sql": "SELECT * FROM readings WHERE meter = :NAME"}
+    job = {"query": "readings", "schedule": "30 2 * * *", "param.NAME": "M1"}
+    copy = "Copy this to NAME.properties, and edit the copy."
+    return {
+        PLATFORM_FILE: _sample("The platform, and this connector's identity.", PLATFORM_KEYS, platform),
+        AGENT_FILE: _sample("The agent itself.", AGENT_KEYS, {"state_dir": state_dir} if state_dir else {}),
+        "sources/plant.properties.example": _sample(
+            f"A database. {copy}", [*SOURCE_KEYS, *SqlSource.source_keys], source
+        ),
+        "queries/readings.properties.example": _sample(
+            f"A query. {copy}", [*SqlSource.query_keys, *QUERY_KEYS], query
+        ),
+        "jobs/nightly.properties.example": _sample(f"A local job. {copy}", JOB_KEYS, job),
+    }
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        create_file(path, text.encode())
+    except FileExistsError:
+        click.echo(f"Kept {path}, which exists.")
+    except OSError as error:
+        raise ConnectorError(
+            f"Can't write {path}: {error.strerror}. Use sudo, or --config with another folder."
+        ) from None
+    else:
+        click.echo(f"Wrote {path}.")
+
+
+def _write_config(folder: Path, state_dir: str | None, group: int | None) -> None:
+    is_new = not folder.exists()
+    for name, text in _config_files(state_dir).items():
+        _write(folder / name, text)
+    if is_new:  # it will hold passwords
+        folder.chmod(0o700)
+    if group is not None and (folder.stat().st_uid, folder.stat().st_gid) == (0, 0):
+        os.chown(folder, 0, group)
+        folder.chmod(0o750)
+        _open_to_group(folder, group)
+
+
+def _install_service(service: Service, folder: Path, root: Path) -> int:
+    """Writes the unit and makes its user. Returns the id of that user's group."""
+    if os.geteuid() != 0 or not shutil.which("systemd-sysusers"):
+        raise ConnectorError("--systemd needs root, on a host with systemd. Use sudo, or leave it out.")
+    service.require_own_unit(folder, root)
+    _write(root / f"etc/sysusers.d/{service.name}.conf", service.sysusers_line())
+    group = service.make_user(root)
+    _write(service.unit_path(root), service.unit_text(folder))
+    return group
+
+
+def _open_to_group(folder: Path, group: int) -> None:
+    """Root edits the folder and the service only reads it, whatever root's umask is."""
+    for path in folder.rglob("*"):
+        if not path.is_symlink() and path.stat().st_uid == 0:
+            os.chown(path, 0, group)
+            path.chmod(0o750 if path.is_dir() else 0o640)
+
+
+@click.command()
+@config_option
+@click.option("--systemd", is_flag=True, help="Also write the unit and make its user. Needs root.")
+@click.option(
+    "--instance",
+    metavar="NAME",
+    help="With --systemd, for a second platform: the unit, user and folders are named connector-NAME.",
+)
+@click.option(
+    "--root",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="/",
+    metavar="DIR",
+    help="With --systemd, put everything under DIR, as when building an image.",
+)
+@click.pass_context
+def init(context: click.Context, config: Path, systemd: bool, instance: str | None, root: Path) -> None:
+    """Write a commented config folder. Never overwrites."""
+    if instance is not None and not (systemd and re.fullmatch(r"[a-z0-9][a-z0-9-]{0,20}", instance)):
+        raise click.UsageError("--instance goes with --systemd, and has up to 21 of a-z, 0-9 and -.")
+    service, usual = Service(instance), Service(instance=None)
+    # $CONNECTOR_CONFIG names the first instance's folder.
+    if instance and context.get_parameter_source("config") is not ParameterSource.COMMANDLINE:
+        config = service.config_dir
+    if systemd:
+        group = _install_service(service, config, root.absolute())
+        folder = root.absolute() / config.relative_to("/")
+        _write_config(folder, str(service.state_dir) if instance else None, group)
+    else:
+        folder = config
+        _write_config(folder, None if config == usual.config_dir else "state", group=None)
+    option = "" if config == usual.config_dir else f" --config {shlex.quote(str(folder))}"
+    steps = [
+        f"Set service_url and file_handler_url in {folder / PLATFORM_FILE}",
+        f"connector cert request --subject CN=NAME --self-signed{option}",
+        f"Register what `connector cert export{option}` prints with the platform.",
+        "Add a source and a query, from the examples.",
+        f"connector check{option}",
+        f"systemctl enable --now {service.name}" if systemd else f"connector run{option}",
+    ]
+    click.echo("\nNext:")
+    for number, step in enumerate(steps, start=1):
+        click.echo(f"  {number}. {step}")

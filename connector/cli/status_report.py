@@ -1,0 +1,158 @@
+"""What `connector status` shows: the journal's facts, joined with what the running agent knows."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any
+
+from connector.cli.state import has_journal, open_journal
+from connector.config.items import Configuration
+from connector.daemon.control import ask_agent
+from connector.daemon.problems import Problem
+from connector.journal.reports import OUTBOX_FIGURES
+from connector.model.errors import ConnectorError
+from connector.model.outages import ALL_SOURCES, Pause
+from connector.model.times import format_time
+from connector.model.units import format_size
+from connector.net.tls import Certificate, load_material
+
+_JOBS_SHOWN = 20
+
+
+@dataclass
+class _Saved:
+    """What the journal has. The defaults are for an agent that has never run."""
+
+    counts: dict[str, int] = field(default_factory=dict)
+    outbox: dict[str, int] = field(default_factory=lambda: dict.fromkeys(OUTBOX_FIGURES, 0))
+    open_jobs: list[dict[str, Any]] = field(default_factory=list)
+    last_success: dict[str, float] = field(default_factory=dict)
+    pauses: list[Pause] = field(default_factory=list)
+    failed_schedules: list[dict[str, Any]] = field(default_factory=list)
+
+
+def _read_journal(config: Configuration, now: float) -> _Saved:
+    if not has_journal(config.agent):
+        return _Saved()
+    with open_journal(config.agent) as journal:
+        failed = []
+        for schedule in config.items.schedules.values():
+            for label in map(schedule.label, schedule.iterations):
+                run = journal.reports.last_run(label)
+                if run and run["outcome"] == "failed":
+                    failed.append(
+                        {"job": label, **{key: run[key] for key in ("id", "finished_at", "message")}}
+                    )
+        return _Saved(
+            counts=journal.reports.job_counts(),
+            outbox=journal.reports.outbox(),
+            open_jobs=journal.reports.open_jobs(_JOBS_SHOWN),
+            last_success=journal.fact("last_success") or {},
+            pauses=[pause for pause in journal.holds.pauses().values() if pause.is_on(now)],
+            failed_schedules=failed,
+        )
+
+
+def _without_agent(config: Configuration) -> dict[str, Any]:
+    """What the files say, in the shape of a running agent's answer."""
+    advice = "It is not running. Start it with `connector run`, or as a service: `systemctl start connector`."
+    problems, certificate = [Problem("Agent", advice, stalled=True)], None
+    try:
+        certificate = load_material(config.platform.tls).certificate
+    except ConnectorError as error:
+        problems.append(Problem("Certificate", str(error)))
+    return {
+        "pid": None,
+        "polling": config.platform.enabled,
+        "last_success": {},
+        "problems": [problem.as_json() for problem in problems],
+        "progress": {},
+        "item_problems": config.items.problems,
+        "items_kept": [],
+        "certificate": certificate and asdict(certificate),
+    }
+
+
+def _reason(job: dict[str, Any], agent: dict[str, Any], is_first_in_line: bool, now: float) -> str:
+    query, progress = job["query"], agent["progress"].get(job["id"], {})
+    if job["state"] == "waiting" and datetime.fromisoformat(job["due"]).timestamp() > now:
+        return "it is not due yet."
+    if not agent["pid"]:
+        return "the agent is not running."
+    if job["state"] == "running":
+        began = f"attempt {len(job['attempts'])} began at {job['attempts'][-1]['started_at']}"
+        if progress.get("phase") != "querying":
+            return f"{began}, and is connecting."
+        return f"{began}. So far: {progress['rows']:,} rows, {format_size(progress['bytes'])}."
+    if job["state"] == "delivering":
+        return _delivery(job, progress, agent["upload_troubles"].get(query))
+    if not is_first_in_line:
+        return f"an earlier run of {query} goes first."
+    return str(agent["holds"].get(query, "it is about to start."))
+
+
+def _delivery(job: dict[str, Any], progress: dict[str, Any], trouble: str | None) -> str:
+    if "upload_bytes" not in progress:
+        return trouble or "its result is being sent, in its turn."
+    left = sum(file["size"] for file in job["kept_files"])
+    whole = job["size"] or left or 1
+    sent = min(whole - left + progress["uploaded_bytes"], whole)
+    return f"its result is being sent: {sent / whole:.0%} of {format_size(whole)}. {trouble or ''}".strip()
+
+
+def _open_jobs(jobs: list[dict[str, Any]], agent: dict[str, Any], now: float) -> list[dict[str, Any]]:
+    first_in_line = {job["query"]: job for job in reversed(jobs) if job["state"] == "waiting"}
+    return [
+        {key: job[key] for key in ("id", "query", "due", "state")}
+        | {"reason": _reason(job, agent, first_in_line.get(job["query"]) is job, now)}
+        | (agent["progress"].get(job["id"], {}) if job["state"] != "waiting" else {})
+        for job in jobs
+    ]
+
+
+def _pause(pause: Pause) -> dict[str, Any]:
+    return {
+        "source": None if pause.source == ALL_SOURCES else pause.source,
+        "since": format_time(pause.since),
+        "until": pause.until and format_time(pause.until),
+        "text": pause.describe(),
+    }
+
+
+def _certificate(certificate: Certificate) -> dict[str, str]:
+    expires = format_time(certificate.not_after)
+    return {"subject": certificate.subject, "fingerprint": certificate.fingerprint, "expires": expires}
+
+
+def status_report(config: Configuration) -> dict[str, Any]:
+    now = time.time()
+    saved = _read_journal(config, now)
+    agent = ask_agent(config.agent.state_dir) or _without_agent(config)
+    last = {
+        name: agent["last_success"].get(name) or saved.last_success.get(name) for name in ("poll", "upload")
+    }
+    certificate = Certificate(**agent["certificate"]) if agent["certificate"] else None
+    problems = agent["problems"]
+    if certificate and (warning := certificate.expiry_warning(now)):
+        problems.append(Problem("Certificate", warning).as_json())
+    return {
+        "healthy": not any(problem["stalled"] for problem in problems),
+        "running": agent["pid"] is not None,
+        "pid": agent["pid"],
+        "connector_name": config.platform.connector_name,
+        "service_url": config.platform.service_url,
+        "polling": agent["polling"],
+        "paused": [_pause(pause) for pause in saved.pauses],
+        "last_poll": last["poll"] and format_time(last["poll"]),
+        "last_upload": last["upload"] and format_time(last["upload"]),
+        "problems": problems,
+        "failed_schedules": saved.failed_schedules,
+        "item_errors": [
+            {"item": label, "disabled": label not in agent["items_kept"], "problems": found}
+            for label, found in agent["item_problems"].items()
+        ],
+        "jobs": saved.counts,
+        "open_jobs": _open_jobs(saved.open_jobs, agent, now),
+        "spool": saved.outbox | {"limit_bytes": config.agent.spool_limit},
+        "certificate": certificate and _certificate(certificate),
+    }

@@ -1,0 +1,87 @@
+"""The unit, the user and the folders of one agent on a host."""
+
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from connector.model.errors import ConnectorError
+
+SERVICE_USER = "connector"
+UNIT_TEMPLATE = Path(__file__).with_name("templates") / "connector.service"
+
+
+@dataclass(frozen=True)
+class Service:
+    """Each instance has a user of its own, so that it can't read another platform's key."""
+
+    instance: str | None
+
+    @property
+    def name(self) -> str:
+        return f"{SERVICE_USER}-{self.instance}" if self.instance else SERVICE_USER
+
+    @property
+    def config_dir(self) -> Path:
+        return Path("/etc", self.name)
+
+    @property
+    def state_dir(self) -> Path:
+        return Path("/var/lib", self.name)
+
+    def unit_path(self, root: Path) -> Path:
+        return root / f"etc/systemd/system/{self.name}.service"
+
+    def sysusers_line(self) -> str:
+        return f'u {self.name} - "Connector agent" {self.state_dir}\n'
+
+    def unit_text(self, folder: Path) -> str:
+        script = Path(sys.executable).with_name("connector")
+        program = [script] if script.exists() else [sys.executable, "-m", "connector"]
+        settings = {
+            "Description": f"Connector agent ({self.instance})" if self.instance else "Connector agent",
+            "User": self.name,
+            "Group": self.name,
+            "StateDirectory": self.name,
+            "ExecStart": _command([*program, "run", "--config", folder]),
+            "ExecReload": _command([*program, "reload", "--config", folder]),
+        }
+        return re.sub(
+            rf"(?m)^({'|'.join(settings)})=.*",
+            lambda line: f"{line[1]}={settings[line[1]]}",
+            UNIT_TEMPLATE.read_text(),
+        )
+
+    def require_own_unit(self, folder: Path, root: Path) -> None:
+        """Otherwise the operator would be told to start the unit of another platform."""
+        path = self.unit_path(root)
+        if not path.exists():
+            return
+        served = re.search(r"(?m)^ExecStart=.* --config (.*)", path.read_text())
+        if (served[1].strip() if served else str(Service(None).config_dir)) != _command([folder]):
+            raise ConnectorError(
+                f"{path} exists, and runs another config folder. For a second platform on this host, "
+                "run `connector init --systemd --instance NAME` with a new name."
+            )
+
+    def make_user(self, root: Path) -> int:
+        """Returns its group's id."""
+        options = [] if root == Path("/") else [f"--root={root}"]
+        command = ["systemd-sysusers", *options, f"{self.name}.conf"]
+        made = subprocess.run(command, capture_output=True, text=True, check=False)
+        groups = "" if made.returncode else (root / "etc/group").read_text()
+        group = re.search(rf"(?m)^{self.name}:[^:]*:(\d+):", groups)
+        if not group:
+            raise ConnectorError(f"The user {self.name} couldn't be made: {made.stderr.strip()}")
+        return int(group[1])
+
+
+def _command(words: list[object]) -> str:
+    """Quoted as a unit file wants it."""
+    quoted = []
+    for word in words:
+        text = str(word).replace("%", "%%").replace("$", "$$")
+        is_plain = re.fullmatch(r"[\w/.%$+-]+", text)
+        quoted.append(text if is_plain else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"')
+    return " ".join(quoted)

@@ -1,0 +1,126 @@
+"""The stages in their threads, started and stopped in the right order."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from connector import __version__
+from connector.daemon.chores import Chores
+from connector.daemon.control import serve_control
+from connector.daemon.loops import Loop
+from connector.daemon.reloading import Reloader
+from connector.daemon.snapshot import snapshot
+from connector.daemon.supervisor import Events, Supervisor
+from connector.journal.database import JournalUnavailable
+from connector.model.units import format_duration
+from connector.net.tls import Identity
+from connector.stages.stages import Stages
+from connector.support.logs import log
+from connector.worker.pool import WorkerPool
+
+_FIRST_LISTING_SECONDS = 3.0
+_STOP_JOBS_SECONDS = 5.0
+_LAST_DELIVERY_SECONDS = 15.0
+
+
+class Agent:
+    """What `connector run` has with `--once` and without. Only the main thread calls it."""
+
+    def __init__(self, stages: Stages, identity: Identity, pool: WorkerPool, events: Events) -> None:
+        self.stages, self.identity, self.pool = stages, identity, pool
+        self.chores = Chores(stages, identity)
+        health, poller, sweeper = stages.health, stages.poller, stages.sweeper
+        # Each patience is above the longest deadline that the step's own network calls have.
+        self.poll = Loop("poll", poller.step, health, patience=400, progress=lambda: poller.answer_due_at)
+        self.sweep = Loop("sweep", sweeper.step, health, patience=400, progress=lambda: sweeper.last_page_at)
+        self.schedule = Loop("schedules", stages.scheduler.step, health, patience=120)
+        self.dispatch = Loop("dispatch", stages.dispatcher.step, health, patience=240, sleeper=pool)
+        self.results = Loop("results", stages.results.step, health, patience=120)
+        self.statuses = Loop("statuses", stages.statuses.step, health, patience=600)
+        self.housework = Loop("chores", self.chores.step, health, patience=300)
+        self.reloader = Reloader(stages.config, reloaded=self._wake_all)
+        self.supervisor = Supervisor(stages, events, self.reloader, self.stuck_loops)
+        self._connect_bells()
+
+    def _connect_bells(self) -> None:
+        """Under a backlog, needless wake-ups would add several journal reads to every job."""
+        stages, bells = self.stages, self.stages.journal.bells
+
+        def wake_dispatch_if_it_waits() -> None:
+            if stages.dispatcher.waits_for_delivery:
+                self.dispatch.wake()
+
+        def wake_results_if_idle() -> None:
+            if not stages.results.is_sending:
+                self.results.wake()
+
+        bells.jobs = self.dispatch.wake
+        bells.delivered = wake_dispatch_if_it_waits
+        bells.files = wake_results_if_idle
+        bells.statuses = self.statuses.wake
+        stages.results.sender_ended = self.results.wake
+
+    def begin(self) -> None:
+        """Says what it is, and starts to send what the last run left."""
+        config = self.stages.config
+        serve_control(config.agent.state_dir, self._answer_command)
+        log.info("connector-agent %s is starting as %s.", __version__, config.platform.connector_name)
+        if config.platform.enabled:
+            interval = format_duration(config.platform.poll_interval)
+            log.info("Polling %s every %s.", config.platform.service_url, interval)
+        else:
+            log.warning("Polling is off. Set remote_query_execution_enabled = true to take requests.")
+        self.reloader.log_items()
+        self.chores.warn_of_expiry()
+        self.chores.log_what_commands_finished()
+        self.results.start()
+        self.statuses.start()
+
+    def await_first_steps(self, *loops: Loop) -> bool:
+        """Lets earlier requests that came while we were down go before old jobs. False if told to stop."""
+        until = time.monotonic() + _FIRST_LISTING_SECONDS
+
+        def is_ready() -> bool:
+            return all(loop.has_stepped for loop in loops) or time.monotonic() >= until
+
+        return self.supervisor.attend_until(is_ready, tick=0.005)
+
+    def shut_down(self) -> None:
+        stages, dispatcher, supervisor = self.stages, self.stages.dispatcher, self.supervisor
+        grace = stages.config.agent.shutdown_grace
+        dispatcher.drain()
+        with suppress(JournalUnavailable):
+            stages.intake.close()
+        if self.dispatch.ident is None:
+            self.dispatch.start()
+        self.dispatch.wake()
+        supervisor.stopping(within=grace + _STOP_JOBS_SECONDS + _LAST_DELIVERY_SECONDS + 30)
+        log.info("Stopping. Running jobs get %s; a second signal ends the wait.", format_duration(grace))
+        for loop in (self.poll, self.sweep, self.schedule, self.housework):
+            loop.stop()
+        if not supervisor.attend_until(lambda: not dispatcher.is_busy, seconds=grace):
+            dispatcher.interrupt()
+            self.dispatch.wake()
+            supervisor.attend_until(lambda: not dispatcher.is_busy, seconds=_STOP_JOBS_SECONDS)
+        self.dispatch.stop()
+        self.dispatch.join()
+        supervisor.attend_until(stages.is_delivery_settled, seconds=_LAST_DELIVERY_SECONDS)
+        with suppress(JournalUnavailable):
+            self.chores.save_last_successes()
+        log.info("Stopped.")
+
+    def stuck_loops(self) -> list[str]:
+        loops = (self.poll, self.sweep, self.schedule, self.dispatch, self.results, self.statuses)
+        return [loop.name for loop in (*loops, self.housework) if loop.is_stuck()]
+
+    def _wake_all(self) -> None:
+        for loop in (self.dispatch, self.results, self.statuses, self.schedule):
+            loop.wake()
+
+    def _answer_command(self, message: dict[str, Any]) -> dict[str, Any]:
+        if "reload" in message:
+            return {"error": self.reloader.reload(tried=message["reload"])}
+        self._wake_all()
+        with suppress(JournalUnavailable):
+            self.chores.log_what_commands_finished()
+        return snapshot(self.stages, self.identity)

@@ -1,0 +1,108 @@
+"""The main thread. It acts on signals, and keeps systemd informed."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+from enum import Enum, auto
+from queue import Empty, SimpleQueue
+
+from connector.daemon.notify import Notifier
+from connector.daemon.problems import failing_now
+from connector.daemon.reloading import Reloader
+from connector.model.errors import ConnectorError
+from connector.stages.stages import Stages
+from connector.support.logs import log
+
+
+class Event(Enum):
+    RELOAD = auto()
+    STOP = auto()
+    CRASH = auto()
+
+
+class Events:
+    """Signals and the death of a thread. Made before all else, so that an early signal is kept."""
+
+    def __init__(self) -> None:
+        self._queue: SimpleQueue[Event] = SimpleQueue()  # the one queue that is safe in a signal handler
+        signal.signal(signal.SIGHUP, lambda *_: self._queue.put(Event.RELOAD))
+        signal.signal(signal.SIGTERM, lambda *_: self._queue.put(Event.STOP))
+        signal.signal(signal.SIGINT, lambda *_: self._queue.put(Event.STOP))
+        threading.excepthook = self._thread_died
+
+    def _thread_died(self, death: threading.ExceptHookArgs) -> None:
+        name = death.thread.name if death.thread else "a"
+        log.critical("The %s thread died.", name, exc_info=death.exc_value)
+        self._queue.put(Event.CRASH)
+
+    def next(self, seconds: float) -> Event | None:
+        try:
+            return self._queue.get(timeout=seconds)
+        except Empty:
+            return None
+
+
+class Supervisor:
+    def __init__(
+        self, stages: Stages, events: Events, reloader: Reloader, stuck_loops: Callable[[], list[str]]
+    ) -> None:
+        self._stages, self._events, self._reloader, self._stuck_loops = stages, events, reloader, stuck_loops
+        self._notifier = Notifier()
+        self._fed_at = self._told_at = float("-inf")
+        self._is_stopping = False
+
+    def ready(self) -> None:
+        self._notifier.send("READY=1")
+
+    def stopping(self, within: float) -> None:
+        self._is_stopping = True
+        self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={within * 1e6:.0f}")
+
+    def attend_until_stopped(self) -> None:
+        self.attend_until(lambda: False, tick=min(self._notifier.watchdog_every or 5, 5))
+
+    def attend_until(
+        self, is_done: Callable[[], bool], seconds: float = float("inf"), tick: float = 0.02
+    ) -> bool:
+        """Ends in one of four ways: done (True), told to stop or out of time (False), or a thread died."""
+        give_up_at = time.monotonic() + seconds
+        event = self._events.next(0)  # a signal that came earlier is seen before anything is done
+        while event is not Event.STOP:
+            if event is Event.CRASH:
+                raise ConnectorError(
+                    "The agent stops rather than run half alive. Nothing is lost; start it again."
+                )
+            if time.monotonic() >= give_up_at:
+                return False
+            if event is Event.RELOAD and not self._is_stopping:
+                self._notifier.reloading()
+                self._reloader.reload()
+                self.ready()
+            if is_done():
+                return True
+            self._feed_watchdog()
+            self._tell_status()
+            event = self._events.next(tick)
+        return False
+
+    def _feed_watchdog(self) -> None:
+        """It follows our own loops. A restart wouldn't mend the platform."""
+        now, every = time.monotonic(), self._notifier.watchdog_every
+        if not every or now - self._fed_at < every / 2:
+            return
+        self._fed_at = now
+        if stuck := self._stuck_loops():
+            log.critical("Stuck: %s. The watchdog will restart the agent.", ", ".join(stuck))
+        else:
+            self._notifier.send("WATCHDOG=1")
+
+    def _tell_status(self) -> None:
+        if time.monotonic() - self._told_at < 1:
+            return
+        self._told_at = time.monotonic()
+        if problems := failing_now(self._stages):
+            self._notifier.status(f"{problems[0].what} fails: {problems[0].message}")
+        else:
+            doing = "Polling" if self._stages.config.platform.enabled else "Polling is off"
+            self._notifier.status(f"{doing}; jobs running: {len(self._stages.dispatcher.running())}")

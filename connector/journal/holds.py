@@ -1,0 +1,45 @@
+"""What keeps jobs from starting: outages, and the operator's pauses."""
+
+from dataclasses import asdict
+
+from connector.journal.database import Part, columns_of
+from connector.model.failures import Trouble
+from connector.model.outages import Outage, Pause, Scope
+
+
+class Holds(Part):
+    def outages(self) -> dict[tuple[Scope, str], Outage]:
+        found = {}
+        for scope, name, trouble, *rest in self._db.rows(
+            f"SELECT {columns_of(Outage, 'outages')} FROM outages"
+        ):
+            found[Scope(scope), name] = Outage(Scope(scope), name, Trouble(trouble), *rest)
+        return found
+
+    def save_outage(self, outage: Outage) -> None:
+        plain = {"scope": outage.scope.value, "trouble": outage.trouble.value, "answers": int(outage.answers)}
+        with self._db.transaction():
+            self.end_outage(outage)
+            self._db.change(
+                """INSERT INTO outages VALUES (:scope, :name, :trouble, :cause, :since, :tries, :tried_at,
+                                               :retry_at, :answers, :room)""",
+                **asdict(outage) | plain,
+            )
+
+    def end_outage(self, outage: Outage) -> None:
+        self._db.change(
+            "DELETE FROM outages WHERE scope = :scope AND name = :name",
+            scope=outage.scope.value,
+            name=outage.name,
+        )
+
+    def pauses(self) -> dict[str, Pause]:
+        """The last of each source, whether or not it has ended."""
+        return {row[0]: Pause(*row) for row in self._db.rows("SELECT source, since, until FROM pauses")}
+
+    def save_pause(self, pause: Pause) -> None:
+        self._db.change(
+            """INSERT INTO pauses VALUES (:source, :since, :until)
+               ON CONFLICT (source) DO UPDATE SET since = excluded.since, until = excluded.until""",
+            **asdict(pause),
+        )

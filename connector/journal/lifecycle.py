@@ -1,0 +1,396 @@
+"""Every transition of a job. docs/architecture.md draws them.
+
+    admit         (new)       -> waiting, or done: rejected, cancelled
+    claim         waiting     -> running
+    put_back      running     -> waiting, or done: replaced
+    save_result   running     -> delivering, or done: success (with no file)
+    acknowledge   delivering  -> done: success, failed
+    refuse        delivering  -> done: failed
+    fail          waiting, running -> done: failed
+    cancel        any         -> done: cancelled
+    drop          waiting     -> done: replaced, withdrawn
+
+Each names the state that it expects, and does nothing in any other. A change and its status share a
+transaction, and nothing outside the journal is called before that has ended.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from connector.journal.database import Part, Storage, columns_of
+from connector.journal.lines import Lines
+from connector.journal.marks import Marks
+from connector.journal.outbox import STARTED, Outbox, Unsent
+from connector.journal.statuses import Statuses
+from connector.model.errors import InputError, one_line
+from connector.model.failures import HostTrouble
+from connector.model.jobs import UNREPORTED_OUTCOMES, Finished, Job, NewJob, Outcome, State, id_order
+from connector.model.marks import Mark, MarkOwner
+from connector.model.queries import Query
+from connector.model.results import Result, describe_arrived, describe_files
+
+_REPLACED = "A newer revision of the request took its place."
+_OVERTAKEN = "A later run has taken over what it held, so that would arrive twice."
+_RUN_ANEW = " This status is a repeat. To run the request anew, give it a new execution time."
+_FINISHED = columns_of(Finished, "jobs")
+
+
+class Lifecycle(Part):
+    def __init__(self, storage: Storage, lines: Lines, outbox: Outbox, marks: Marks, statuses: Statuses):
+        super().__init__(storage)
+        self._lines, self._outbox, self._marks, self._statuses = lines, outbox, marks, statuses
+
+    # Coming in
+
+    def admit(self, jobs: Sequence[NewJob]) -> None:
+        """Saves each job with its first status, in place of any older revision."""
+        with self._db.transaction():
+            for job in jobs:
+                if job.fingerprint:
+                    self._retire_revisions(job.id, stop_running=job.outcome is Outcome.CANCELLED)
+                number = self._insert(job)
+                self._statuses.announce(number)
+                if job.outcome:
+                    self._note_finished(number)
+            self._lines.refresh({job.query.lower() for job in jobs if not job.outcome})
+            self._db.after_commit(self._bells.jobs)
+
+    def _insert(self, job: NewJob) -> int:
+        now = self._clock.now()
+        return self._db.insert(
+            "jobs",
+            id=job.id,
+            id_order=id_order(job.id),
+            fingerprint=job.fingerprint,
+            schedule=job.schedule,
+            query=job.query.lower(),
+            parameters=job.parameters,
+            requested_by=job.requested_by,
+            execution_time=job.execution_time,
+            due=job.due.key,
+            admitted_at=now,
+            ready_at=0 if job.outcome else max(now, job.due.seconds),
+            listed_at=now,
+            message=one_line(job.message),
+            state="done" if job.outcome else "waiting",
+            outcome=job.outcome and job.outcome.value,
+            finished_at=now if job.outcome else None,
+        )
+
+    def _retire_revisions(self, request_id: str, stop_running: bool) -> None:
+        """From here on they get no status. One that runs may finish, unless the request is cancelled."""
+        for number, state in self._db.rows(
+            """SELECT number, state FROM jobs
+               WHERE id = :id AND fingerprint IS NOT NULL AND (newest = 1 OR state = 'running')""",
+            id=request_id,
+        ):
+            if state == State.WAITING or (state == State.RUNNING and stop_running):
+                self._close(number, state, Outcome.REPLACED, _REPLACED)
+            self._db.change("UPDATE jobs SET newest = 0 WHERE number = :job", job=number)
+            self._statuses.drop(number)
+
+    def admit_in_place_of_waiting(self, job: NewJob) -> None:
+        """For a schedule of which at most one run waits. The wait of the earlier run counts on."""
+        with self._db.transaction():
+            earlier = self._db.rows(
+                "SELECT number, ready_at FROM jobs WHERE schedule = :schedule AND state = 'waiting'",
+                schedule=job.schedule,
+            )
+            self.admit([job])
+            for number, ready_at in earlier:
+                self._close(number, State.WAITING, Outcome.REPLACED, "A later run took its place.")
+                self._db.change(
+                    """UPDATE jobs SET ready_at = :ready_at
+                       WHERE schedule = :schedule AND state = 'waiting' AND ready_at > :ready_at""",
+                    schedule=job.schedule,
+                    ready_at=ready_at,
+                )
+
+    def resend(self, request_id: str, fingerprint: bytes) -> None:
+        """Repeats the last status of the revision that the platform lists."""
+        with self._db.transaction():
+            [(number, newest, reported_at)] = self._db.rows(
+                """SELECT number, newest, reported_at FROM jobs WHERE id = :id AND fingerprint = :fingerprint
+                   ORDER BY number DESC LIMIT 1""",
+                id=request_id,
+                fingerprint=fingerprint,
+            )
+            if not newest:
+                self._retire_revisions(request_id, stop_running=False)
+            self._db.change(
+                "UPDATE jobs SET newest = 1, reported_at = NULL, resends = resends + 1 WHERE number = :job",
+                job=number,
+            )
+            self._statuses.announce(number, _RUN_ANEW if reported_at else "")
+
+    # Running
+
+    def claim(self, job: Job, runs_alone: bool) -> None:
+        """The attempt counts from here, so that a query which kills the agent can't do so for ever."""
+        with self._db.transaction():
+            # One that was put back unrun gives up its turn to this earlier job. Where jobs run alone, any
+            # does: this result would wait for that job, which in an increment waits for this result.
+            self._db.change(
+                f"""UPDATE jobs SET turn = NULL WHERE query = :query AND {STARTED} AND state <> 'running'
+                    AND number <> :job AND (attempts = 0 OR :runs_alone)""",
+                query=job.query,
+                job=job.number,
+                runs_alone=runs_alone,
+            )
+            attempt = self._db.insert("attempts", job=job.number, started_at=self._clock.now())
+            claimed = self._db.change(
+                """UPDATE jobs SET state = 'running', attempts = attempts + 1, turn = coalesce(turn, :turn)
+                   WHERE number = :job AND state = 'waiting'""",
+                turn=attempt,
+                job=job.number,
+            )
+            if not claimed:
+                raise LookupError(f"job {job.id} was claimed, but is not waiting")
+            self._lines.refresh([job.query])
+
+    def take_mark(self, owner: MarkOwner) -> Mark:
+        """The mark that an attempt starts from. It takes over whatever a refused result held."""
+        with self._db.transaction():
+            if self._outbox.any_unsent(owner.query):  # `connector retry` came just after the claim
+                raise HostTrouble("an earlier result of this query is being sent again.")
+            mark = self._marks.in_effect(owner)
+            self.discard_kept(self._marks.proposers(owner.query, owner.parameters), _OVERTAKEN)
+            return mark
+
+    def put_back(self, job: int, cause: str, not_before: float = 0, uses_attempt: bool = True) -> None:
+        with self._db.transaction():
+            self._end_attempt(job, cause)
+            query, newest = self._db.rows("SELECT query, newest FROM jobs WHERE number = :job", job=job)[0]
+            if not newest:
+                self._close(job, State.RUNNING, Outcome.REPLACED, _REPLACED)
+            self._db.change(
+                """UPDATE jobs SET state = 'waiting', message = :cause, not_before = :not_before,
+                   attempts = attempts - :given_back WHERE number = :job AND state = 'running'""",
+                cause=one_line(cause),
+                not_before=not_before,
+                given_back=0 if uses_attempt else 1,
+                job=job,
+            )
+            self._lines.refresh([query])
+
+    def put_back_unrun(self, job: int, cause: str) -> None:
+        """Leaves no attempt in the history, which an hour's outage would bury under them."""
+        with self._db.transaction():
+            self._db.change("DELETE FROM attempts WHERE job = :job AND ended_at IS NULL", job=job)
+            self.put_back(job, cause, uses_attempt=False)
+
+    def recover(self) -> None:
+        """At start-up every running job is an orphan."""
+        with self._db.transaction():
+            for job in self._lines.running():
+                self.put_back(job, "the agent stopped abruptly while the query ran.")
+
+    def _end_attempt(self, job: int, how: str) -> None:
+        self._db.change(
+            "UPDATE attempts SET ended_at = :now, ending = :how WHERE job = :job AND ended_at IS NULL",
+            now=self._clock.now(),
+            how=one_line(how),
+            job=job,
+        )
+
+    # Delivering
+
+    def save_result(self, job: Job, query: Query, result: Result, owner: MarkOwner | None) -> bool:
+        """Returns whether the job was still running. From here on, its query never runs again."""
+        with self._db.transaction():
+            saved = self._db.change(
+                """UPDATE jobs SET state = 'delivering', message = :message, result_files = :names,
+                   row_count = :rows, size = :size, digests = :digests, sql_hash = :sql_hash,
+                   shortfall = :shortfall, mark_parameters = :parameters
+                   WHERE number = :job AND state = 'running'""",
+                message=one_line(result.summary),
+                names=" ".join(file.name for file in result.files),
+                rows=result.rows,
+                size=sum(file.content.size for file in result.files),
+                digests=" ".join(file.content.digest.hex() for file in result.files),
+                sql_hash=query.sql_hash,
+                shortfall=result.shortfall and one_line(result.shortfall),
+                parameters=owner and owner.parameters,
+                job=job.number,
+            )
+            if not saved:
+                return False
+            self._end_attempt(job.number, "finished")
+            if owner and result.mark:
+                self._marks.propose(job.number, owner, result.mark)
+            # An endpoint check's file goes before all others.
+            turn_sql = "SELECT turn FROM jobs WHERE number = :job"
+            turn = 0 if job.is_built_in else self._db.value(turn_sql, job=job.number)
+            for file in result.files:
+                receipt = owner and file.receipt and self._marks.add_receipt(job.number, owner, file.receipt)
+                self._outbox.add(
+                    file,
+                    job=job.number,
+                    query=job.query,
+                    turn=turn,
+                    own_handler=query.handler,
+                    receipt=receipt,
+                )
+            if not result.files:
+                self._conclude_delivery(job.number)
+            self._db.after_commit(self._bells.files)
+            return True
+
+    def acknowledge(self, files: Iterable[Unsent]) -> None:
+        """The platform has these files."""
+        with self._db.transaction():
+            for file in files:
+                if (removed := self._outbox.remove(file.number)) is None:
+                    continue
+                rows, receipt = removed
+                if receipt:
+                    self._marks.receipt_arrived(receipt)
+                self._marks.add_arrival(file.job, file.upload.name, rows)
+                self._conclude_delivery(file.job)
+            self._db.after_commit(self._bells.delivered)
+
+    def refuse(self, file: Unsent, cause: str) -> None:
+        """The file is kept. So are a result's later parts, while a folder's other files still go."""
+        with self._db.transaction():
+            only = file.number if file.upload.original_name else None
+            self._outbox.set_refusal(file.job, one_line(cause), only)
+            self._conclude_delivery(file.job)
+            self._db.after_commit(self._bells.delivered)
+
+    def _conclude_delivery(self, job: int) -> None:
+        """Ends a job if none of its files is still to be sent."""
+        if self._outbox.has_unsent(job):
+            return
+        [(state, query, parameters, names, rows, shortfall, is_reported)] = self._db.rows(
+            """SELECT state, query, mark_parameters, result_files, row_count, shortfall,
+                      newest = 1 AND fingerprint IS NOT NULL FROM jobs WHERE number = :job""",
+            job=job,
+        )
+        if refused := self._outbox.left_of(job):
+            arrived = describe_arrived(names.split(), missing=[name for name, _ in refused])
+            self._close(job, State.DELIVERING, Outcome.FAILED, f"Failed: {refused[0][1]}{arrived}")
+            return
+        if parameters is not None:
+            self._marks.confirm(job)
+        if state == State.DONE:  # its files went after `connector retry`, and its final status stays
+            now = self._clock.now()
+            self._db.change("UPDATE jobs SET resent_at = :now WHERE number = :job", now=now, job=job)
+            return
+        if shortfall:
+            self._close(job, State.DELIVERING, Outcome.FAILED, f"Failed: {shortfall} These arrived: {names}")
+            return
+        if parameters is not None and is_reported:
+            self._name_earlier_files(job, self._marks.take_over_arrivals(job, query, parameters), names, rows)
+        self._close(job, State.DELIVERING, Outcome.SUCCESS, message=None)
+
+    def _name_earlier_files(
+        self, job: int, earlier: Sequence[tuple[str, int | None]], own_names: str, rows: int | None
+    ) -> None:
+        """The mark has passed their rows, so no other Success would ever stand for those."""
+        if not earlier:
+            return
+        names = [name for name, _ in earlier] + own_names.split()
+        if rows is not None:
+            rows += sum(count or 0 for _, count in earlier)
+        self._db.change(
+            """UPDATE jobs SET result_files = :names, row_count = :rows, message = :message
+               WHERE number = :job""",
+            names=" ".join(names),
+            rows=rows,
+            message=one_line(describe_files(names, rows)),
+            job=job,
+        )
+
+    def retry(self, job_id: str) -> list[str]:
+        """Queues a job's refused files again, and returns their names. Its final status stays."""
+        with self._db.transaction():
+            jobs = self._db.rows("SELECT number, discarded FROM jobs WHERE id = :id", id=job_id)
+            names = [name for number, _ in jobs for name in self._outbox.set_refusal(number, None)]
+            reasons = [reason for _, reason in jobs if reason]
+            if reasons and not names:
+                raise InputError(f"The result of job {job_id} is no longer kept. {reasons[-1]}")
+            self._db.after_commit(self._bells.files)
+            return names
+
+    def discard_kept(self, jobs: Collection[int], reason: str) -> None:
+        """Removes these jobs' refused files, with the marks that they would have brought into effect."""
+        if not jobs:
+            return
+        with self._db.transaction():
+            self._outbox.discard_kept(jobs)
+            self._marks.drop_proposals(jobs)
+            self._db.change(
+                "UPDATE jobs SET discarded = :reason WHERE number IN :jobs", reason=reason, jobs=jobs
+            )
+
+    def set_mark(self, query: str, parameters: str, value: str | None) -> None:
+        """The next run sends everything from `value` on, whether or not it was sent before."""
+        with self._db.transaction():
+            sql = "SELECT id FROM jobs WHERE state = 'running' AND query = :query"
+            if running := self._db.value(sql, query=query):
+                raise InputError(f"Job {running} is running {query} now. Wait for it, or cancel it.")
+            self.discard_kept(self._marks.proposers(query, parameters), _OVERTAKEN)
+            self._marks.replace(query, parameters, value)
+
+    # Ending
+
+    def fail(self, job: int, state: State, cause: str) -> None:
+        with self._db.transaction():
+            self._close(job, state, Outcome.FAILED, f"Failed: {cause}")
+
+    def drop(self, job: int, outcome: Outcome, message: str) -> None:
+        """Ends a waiting job with no status."""
+        with self._db.transaction():
+            if self._close(job, State.WAITING, outcome, message):
+                self._statuses.drop(job)
+
+    def cancel(self, job_id: str, cause: str, by_platform: bool) -> bool:
+        """Only the operator may give up on a result that is saved. Its files are then kept, unsent."""
+        cancelled = False
+        with self._db.transaction():
+            for number, state, fingerprint in self._db.rows(
+                "SELECT number, state, fingerprint FROM jobs WHERE id = :id AND state <> 'done'", id=job_id
+            ):
+                if not (by_platform and (state == State.DELIVERING or fingerprint is None)):
+                    self._outbox.set_refusal(number, cause)
+                    cancelled |= self._close(number, state, Outcome.CANCELLED, f"Cancelled: {cause}")
+        return cancelled
+
+    def _close(self, job: int, state: State, outcome: Outcome, message: str | None) -> bool:
+        closed = self._db.change(
+            """UPDATE jobs SET state = 'done', outcome = :outcome, message = coalesce(:message, message),
+               finished_at = :now, reported_at = NULL, resends = 0 WHERE number = :job AND state = :state""",
+            outcome=outcome.value,
+            message=message and one_line(message),
+            now=self._clock.now(),
+            job=job,
+            state=str(state),
+        )
+        if not closed:
+            return False
+        if outcome not in UNREPORTED_OUTCOMES:
+            self._statuses.announce(job)
+        finished = self._note_finished(job)
+        if state == State.DELIVERING:
+            self._db.after_commit(self._bells.delivered)
+            return True
+        if state == State.RUNNING:
+            self._end_attempt(job, message or outcome)
+        else:
+            self._lines.refresh([finished.query])
+        self._db.after_commit(self._bells.jobs)
+        self._db.after_commit(self._bells.files)  # later results may have been waiting for this job
+        return True
+
+    def _note_finished(self, job: int) -> Finished:
+        finished = Finished(*self._db.rows(f"SELECT {_FINISHED} FROM jobs WHERE number = :job", job=job)[0])
+        # A rejected request may name anything at all, which must not become a row and a metric for good.
+        self._db.change(
+            """INSERT INTO outcomes VALUES (:query, :outcome, 1, :now) ON CONFLICT (query, outcome)
+               DO UPDATE SET count = outcomes.count + 1, last_at = excluded.last_at""",
+            query=finished.query if finished.was_accepted else "",
+            outcome=finished.outcome,
+            now=self._clock.now(),
+        )
+        self._db.after_commit(partial(self._bells.finished, finished))
+        return finished

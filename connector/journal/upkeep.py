@@ -1,0 +1,71 @@
+"""Keeps the journal small, and true to the clock."""
+
+from connector.journal.database import Part, Storage
+from connector.journal.lifecycle import Lifecycle
+from connector.journal.lines import Lines
+from connector.model.jobs import Outcome
+from connector.model.times import Instant
+
+_JOBS_IN_A_COMMIT = 1000
+
+
+class Upkeep(Part):
+    def __init__(self, storage: Storage, jobs: Lifecycle, lines: Lines) -> None:
+        super().__init__(storage)
+        self._jobs, self._lines = jobs, lines
+
+    def prune(self, before: float, swept_at: float) -> int:
+        """Forgets some jobs that finished before `before` and have nothing left to send.
+
+        A request goes only once a whole sweep, begun at `swept_at`, has not listed it. Otherwise it would
+        seem new, and run again.
+        """
+        with self._db.transaction():
+            rows = self._db.rows(
+                """SELECT number FROM jobs WHERE finished_at < :before
+                   AND (fingerprint IS NULL OR (finished_at < :swept_at AND listed_at < :swept_at))
+                   AND NOT EXISTS (SELECT 1 FROM statuses
+                                   WHERE job = jobs.number AND (refusal IS NULL OR in_flight = 1))
+                   AND NOT EXISTS (SELECT 1 FROM files WHERE job = jobs.number AND refusal IS NULL)
+                   LIMIT :limit""",
+                before=before,
+                swept_at=swept_at,
+                limit=_JOBS_IN_A_COMMIT,
+            )
+            jobs = [number for (number,) in rows]
+            self._jobs.discard_kept(jobs, "It was older than history_retention.")
+            self._db.change("DELETE FROM statuses WHERE job IN :jobs", jobs=jobs)
+            return self._db.change("DELETE FROM jobs WHERE number IN :jobs", jobs=jobs)
+
+    def mend_times_after(self, limit: float) -> None:
+        """Undoes what a clock that ran ahead left in the jobs that wait, which would hold them until then."""
+        now = self._clock.now()
+        with self._db.transaction():
+            for number, query, schedule, execution_time, due in self._db.rows(
+                """SELECT number, query, schedule, execution_time, due FROM jobs
+                   WHERE state = 'waiting' AND admitted_at > :limit""",
+                limit=limit,
+            ):
+                if schedule is not None and Instant.from_key(due).seconds > limit:
+                    self._jobs.drop(number, Outcome.WITHDRAWN, "The clock was ahead when it came round.")
+                    continue
+                due_at = Instant.from_key(due) if execution_time or schedule else Instant.at(now)
+                self._db.change(
+                    """UPDATE jobs SET due = :due, admitted_at = :now, ready_at = :ready_at, listed_at = 0,
+                       not_before = 0 WHERE number = :job""",
+                    due=due_at.key,
+                    now=now,
+                    ready_at=max(now, due_at.seconds),
+                    job=number,
+                )
+                self._lines.refresh([query])
+
+    def remove_stray_files(self) -> None:
+        """At start-up: removes from the spool what a kill left there."""
+        spool = self._storage.spool
+        spool.folder.mkdir(exist_ok=True)
+        named = self._db.rows(
+            """SELECT spool_key FROM files
+               UNION SELECT spool_key FROM marks UNION SELECT spool_key FROM receipts"""
+        )
+        spool.remove_all_but({key for (key,) in named})

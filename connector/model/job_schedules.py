@@ -1,0 +1,20 @@
+"""A file in the jobs folder: a query, when to run it, and with which values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from connector.model.schedules import Schedule
+
+
+@dataclass(frozen=True)
+class JobSchedule:
+    name: str
+    query: str
+    times: Schedule
+    catch_up: str
+    # The parameters' texts for each job of a run, by its iteration's name. With none, that name is empty.
+    iterations: Mapping[str, Mapping[str, str]]
+
+    def label(self, iteration: str) -> str:
+        """What the journal knows the runs of one iteration by."""
+        return f"{self.name}/{iteration}".lower() if iteration else self.name.lower()

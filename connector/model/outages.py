@@ -1,0 +1,58 @@
+"""Trouble that holds jobs back."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from connector.model.failures import Trouble
+from connector.model.times import format_time
+
+
+class Scope(StrEnum):
+    """Whose jobs an outage holds."""
+
+    HOST = "host"
+    SOURCE = "source"
+    QUERY = "query"
+
+
+@dataclass(frozen=True)
+class Outage:
+    """It lasts until a job gets past it. The fields are named as the journal's columns."""
+
+    scope: Scope
+    name: str  # the source's or query's, in lower case
+    trouble: Trouble
+    cause: str
+    since: float
+    tries: int
+    tried_at: float
+    retry_at: float
+    answers: bool = False  # the source has taken a connection since, so one job may try it
+    room: int = 0  # the free bytes that a result which filled the disk waits for
+
+    def holds(self, query: str, source: str | None) -> bool:
+        return self.scope is Scope.HOST or self.name == (query if self.scope is Scope.QUERY else source)
+
+    def is_due(self, now: float) -> bool:
+        """Whether to try again. A last try that lies in the future means that the clock was put back."""
+        return not self.tried_at <= now < self.retry_at
+
+
+ALL_SOURCES = "*"
+
+
+@dataclass(frozen=True)
+class Pause:
+    """The operator's maintenance window. With no `until`, it lasts until `connector resume`."""
+
+    source: str  # in lower case, or ALL_SOURCES
+    since: float
+    until: float | None
+
+    def is_on(self, now: float) -> bool:
+        return self.until is None or now < self.until
+
+    def describe(self) -> str:
+        what = "every source is" if self.source == ALL_SOURCES else f"source {self.source} is"
+        end = "`connector resume`" if self.until is None else format_time(self.until)
+        return f"{what} paused until {end}"
