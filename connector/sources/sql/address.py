@@ -82,6 +82,8 @@ class Address:
             host = (option("host", "server", "servername", "dsn") or host).lower().rstrip(".")
             if host in _THIS_HOST or host.startswith("/"):  # a folder is that of a Unix socket
                 host = "localhost"
+            if instance := option("instancename"):
+                host += f"\\{instance.lower()}"
             number = option("port") or port or self.usual_port
             servers.add(f"{host}:{number}" if number else host)
         database = option("dbname", "database", "service_name", "sid") or self.database

@@ -163,10 +163,14 @@ class Generic(Database):
         match self._engine:
             case "postgresql":
                 mode = ["SET TRANSACTION READ ONLY"] if read_only else []
-                return mode + postgresql_rules.transaction_settings(self.zone, extraction.timeout)
+                is_pg8000 = self._dialect.driver == "pg8000"  # other drivers choose their own encoding
+                encoding = ["SET LOCAL client_encoding = 'UTF8'"] if is_pg8000 else []
+                return mode + encoding + postgresql_rules.transaction_settings(self.zone, extraction.timeout)
             case "mysql":
                 version = str(self._connection.exec_driver_sql("SELECT VERSION()").scalar_one())
-                settings = "SET " + ", ".join(mysql_rules.session_settings("MariaDB" in version))
+                settings = "SET " + ", ".join(
+                    mysql_rules.session_settings("MariaDB" in version, extraction.plan)
+                )
                 mode = ["SET SESSION TRANSACTION READ ONLY", "START TRANSACTION"] if read_only else []
                 return [settings, *mode]
             case "mssql":
@@ -186,7 +190,7 @@ class Generic(Database):
                 return f"(:{bound[-1].key})" if self._engine == "postgresql" else f":{bound[-1].key}"
 
             if self._engine == "postgresql":
-                return generic_postgresql.placeholder(value, slot.kind, add)
+                return generic_postgresql.placeholder(value, slot.kind, self.zone, add)
             return add(self._plain(value))
 
         if self._engine == "oracle":

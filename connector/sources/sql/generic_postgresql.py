@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from connector.model.increments import Since
 from connector.model.parameters import as_text
 from connector.results.table import Column, Kind
 from connector.sources.base import SourceError
 from connector.sources.sql.postgresql_rules import KINDS
-from connector.sources.sql.since import earlier_number, earliest_spelling
+from connector.sources.sql.since import earlier_number, earlier_wall_clock, earliest_spelling
 
 _CASTS = {"decimal": "numeric", "date": "date", "timestamp": "timestamptz"}
 _SQLALCHEMY_NEEDS = {16, 20, 21, 23, 26}  # booleans and integers, to read the catalog
@@ -22,10 +23,13 @@ def keep_pg8000s_text(connection: Any) -> None:
             connection.register_in_adapter(type_number, str)
 
 
-def placeholder(value: Any, kind: str, bind: Callable[[Any], str]) -> str:
+def placeholder(value: Any, kind: str, zone: ZoneInfo, bind: Callable[[Any], str]) -> str:
     if isinstance(value, Since):  # a literal takes the column's type
         since = value.value
-        return f"('{earlier_number(since) if isinstance(since, Decimal) else earliest_spelling(since)}')"
+        if isinstance(since, Decimal):
+            return f"('{earlier_number(since)}')"
+        # The column may be text, and we can't ask.
+        return f"('{earliest_spelling(earlier_wall_clock(since, zone).replace(tzinfo=zone))}')"
     if kind in _CASTS:
         return f"CAST({bind(None if value is None else as_text(value))} AS {_CASTS[kind]})"
     return bind(value)

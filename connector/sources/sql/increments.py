@@ -8,9 +8,9 @@ from connector.sources.sql.statement import Script, Statement
 _CONDITION_STARTS = {"WHERE", "AND", "OR", "ON", "HAVING", "NOT", "QUALIFY"}
 _CLAUSE_STARTS = {"SELECT", "FROM", "WHERE", "GROUP BY", "HAVING", "ORDER BY", "WITH"}
 _CONDITION_ENDS = _CLAUSE_STARTS | {
-    *("", ")", ";", ",", "AND", "OR", "UNION", "INTERSECT", "EXCEPT", "WINDOW", "OPTION", "FOR", "LOCK"),
-    *("JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "OUTER", "NATURAL", "END", "INSERT", "DROP"),
-}
+    "", ")", ";", ",", "AND", "OR", "UNION", "INTERSECT", "EXCEPT", "WINDOW", "OPTION", "FOR", "LOCK",
+    "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "OUTER", "NATURAL", "END", "INSERT", "DROP",
+}  # fmt: skip
 # None of these makes a time or a number later than it was.
 _CONVERSIONS = {
     "CAST",

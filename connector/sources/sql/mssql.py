@@ -1,7 +1,7 @@
 """SQL Server. It has no read-only transaction, so all that a query does is rolled back."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 from connector.sources.base import CONNECT_SECONDS, Extraction, LoginRefused, PassingFault, Unreachable
@@ -17,21 +17,11 @@ _BEGIN = "BEGIN TRANSACTION; BEGIN TRANSACTION; SET IMPLICIT_TRANSACTIONS ON"
 _ROLL_BACK = "SET IMPLICIT_TRANSACTIONS OFF; IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION"
 # A batch needs no semicolons, so one that starts with SELECT may still have more statements.
 _MORE_THAN_A_QUERY = {
-    ";",
-    "SELECT",
-    "SET",
-    "EXEC",
-    "EXECUTE",
-    "USE",
-    "DECLARE",
-    "IF",
-    "WHILE",
-    "OPEN",
-    "FETCH",
-}
+    ";", "SELECT", "SET", "EXEC", "EXECUTE", "USE", "DECLARE", "IF", "WHILE", "OPEN", "FETCH", "OUTPUT",
+}  # fmt: skip
 _UNKNOWN_TABLE = 208
 # The SQL compiles, but what it returns can't be told without running it.
-_CANT_DESCRIBE = {*range(11502, 11529), 33557097}
+_CANT_DESCRIBE = range(11502, 11529)
 
 
 def _is_one_query(statement: Statement) -> bool:
@@ -56,7 +46,8 @@ class Mssql(Database):
             if any(rules.login_failure(number) is LoginRefused for number in error.numbers):
                 raise LoginRefused(f"SQL Server refused us: {error}. {LOGIN_HINT}") from None
             raise Unreachable(f"SQL Server can't be reached: {error}. {REACH_HINT}") from None
-        self.ping()
+        ((version, self._process),) = self._connection.execute("SELECT @@VERSION, @@SPID")
+        self._is_babelfish = version.startswith("Babelfish")
 
     def ping(self) -> None:
         self._connection.allow_silence(CONNECT_SECONDS)
@@ -81,8 +72,14 @@ class Mssql(Database):
 
     def check(self, statement: Statement, extraction: Extraction) -> None:
         binding = self._bind(statement, extraction)
+        sql = binding.sql
+        if self._is_babelfish:  # it describes only a single query, and one with no parameters
+            if not _is_one_query(statement) or "INTO" in statement.keywords:
+                return
+            for name, (declared, _) in binding.parameters.items():
+                sql = sql.replace(f" {name} ", f" CAST(NULL AS {declared}) ")
         texts = {
-            "@sql": ("nvarchar(max)", binding.sql),
+            "@sql": ("nvarchar(max)", sql),
             "@types": ("nvarchar(max)", declarations(binding.parameters)),
         }
         try:
@@ -108,6 +105,9 @@ class Mssql(Database):
     def cancel(self) -> None:
         with suppress(OSError):
             self._connection.interrupt()
+        if self._is_babelfish:  # it doesn't listen while it works
+            with suppress(MssqlError), closing(Connection(self.address)) as other:
+                other.execute(f"KILL {self._process:d}")
 
     def hang_up(self) -> None:
         self._connection.hang_up()

@@ -18,10 +18,10 @@ _KNOWN = (
 )
 # These tune Java's driver. The last two ask for a Windows login, which DOMAIN\user does here.
 _IGNORED = {
-    *("connectretrycount", "connectretryinterval", "logintimeout", "multisubnetfailover", "packetsize"),
-    *("querytimeout", "responsebuffering", "selectmethod", "sendstringparametersasunicode"),
-    *("sendtimeasdatetime", "sockettimeout", "sslprotocol", "authenticationscheme", "integratedsecurity"),
-}
+    "connectretrycount", "connectretryinterval", "logintimeout", "multisubnetfailover", "packetsize",
+    "querytimeout", "responsebuffering", "selectmethod", "sendstringparametersasunicode",
+    "sendtimeasdatetime", "sockettimeout", "sslprotocol", "authenticationscheme", "integratedsecurity",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, timezone
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model.increments import Since
 from connector.sources.base import SourceError
-from connector.sources.sql.since import earlier_in_any_offset, earlier_number, earlier_wall_clock
+from connector.sources.sql.since import earlier_in_any_offset, earlier_number
 from connector.sources.sql.statement import Slot, Statement, empty_subquery
 
 _EMPTY_LIST = empty_subquery("SELECT NULL WHERE 1 = 0")
@@ -55,7 +56,7 @@ class Binding:
             case None:
                 return _NULL_TYPES[slot.kind], None
             case Since(datetime() as moment):
-                return self._since(moment, slot)
+                return "datetime2(6)", earlier_in_any_offset(moment, self._zone)
             case Since(Decimal() as number):
                 return self._typed(earlier_number(number), slot)
             case bool():
@@ -76,13 +77,11 @@ class Binding:
         return self._look_up(self._statement.names)
 
     def _column_types(self, slot: Slot) -> set[str]:
+        """Empty if the name is one that the query itself gives to something."""
+        for before, word in pairwise(self._statement.words):
+            if before.keyword == "AS" and word.text == slot.compared_with:
+                return set()
         return {kind.lower() for name, kind in self._time_columns if name.upper() == slot.compared_with}
-
-    def _since(self, moment: datetime, slot: Slot) -> tuple[str, Any]:
-        types = self._column_types(slot)
-        if types and "datetimeoffset" not in types:
-            return "datetime2(6)", earlier_wall_clock(moment, self._zone)
-        return "datetime2(6)", earlier_in_any_offset(moment, self._zone)
 
     def _time(self, moment: datetime, slot: Slot) -> tuple[str, Any]:
         local = moment.astimezone(self._zone)

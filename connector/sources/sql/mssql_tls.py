@@ -22,7 +22,7 @@ def tls_context(options: MssqlOptions, host: Callable[[], str]) -> SSL.Context:
 
     def verify(connection: SSL.Connection, certificate: crypto.X509, error: int, depth: int, ok: int) -> bool:
         name = options.certificate_name or host()
-        return bool(ok) and (depth > 0 or _is_for(certificate.to_cryptography(), name))
+        return bool(ok) and (depth > 0 or is_for_host(certificate.to_cryptography(), name))
 
     context.set_verify(SSL.VERIFY_PEER, verify)
     system = ssl.get_default_verify_paths()
@@ -37,7 +37,7 @@ def tls_context(options: MssqlOptions, host: Callable[[], str]) -> SSL.Context:
     return context
 
 
-def _is_for(certificate: x509.Certificate, name: str) -> bool:
+def is_for_host(certificate: x509.Certificate, name: str) -> bool:
     try:
         listed = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         names = [("DNS", each) for each in listed.get_values_for_type(x509.DNSName)]

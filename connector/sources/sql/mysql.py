@@ -45,7 +45,11 @@ def _as_subquery(statement: Statement) -> Statement:
     return Statement(tuple(words))
 
 
-def _selecting_exactly(subquery: str, readings: list[Reading]) -> str:
+def _selecting_exactly(subquery: str, statement: Statement, readings: list[Reading]) -> str:
+    outer = {word.keyword for word in statement.words if word.depth == 0}
+    if "ORDER BY" in outer and (statement.verb == "(" or outer & {"UNION", "INTERSECT", "EXCEPT"}):
+        # MariaDB would rename the columns before it looks for those to sort by.
+        subquery = f"SELECT * FROM ({subquery}) AS sorted LIMIT {rules.NO_LIMIT}"
     names = [f"c{index}" for index in range(len(readings))]
     selected = [(how.select or "{0}").format(name) for how, name in zip(readings, names, strict=True)]
     return (
@@ -84,7 +88,7 @@ class Mysql(Database):
         settings = [
             "NAMES utf8mb4",
             f"time_zone = {connection.literal(self._session_zone.setting)}",
-            *rules.session_settings(connection.is_mariadb),
+            *rules.session_settings(connection.is_mariadb, extraction.plan),
         ]
         if extraction.plan.read_only:
             connection.execute(f"SET {', '.join(settings)}, {_QUIET_DIVISION}")
@@ -108,10 +112,11 @@ class Mysql(Database):
             if prepared and gives_rows and statement.is_query and not counts_rows:
                 readings = [exact_reading(field, self.zone) for field in prepared.fields]
                 if any(how.select for how in readings):
-                    sql = _selecting_exactly(self._sql(_as_subquery(statement), extraction), readings)
+                    subquery = self._sql(_as_subquery(statement), extraction)
+                    sql = _selecting_exactly(subquery, statement, readings)
                 for result in self._connection.query(sql):
                     yield ResultSet(_table(result, readings), is_last)
-                self._require_whole(self._connection.warning_count)
+                self._require_whole()
             else:
                 yield from self._run_as_it_is(statement, sql, prepared)
 
@@ -158,7 +163,7 @@ class Mysql(Database):
 
     def _run_as_it_is(self, statement: Statement, sql: str, prepared: Prepared | None) -> Iterator[ResultSet]:
         """For what no query can wrap, such as CALL."""
-        connection, most_warnings = self._connection, 0
+        connection = self._connection
         for result in connection.run_prepared(prepared) if prepared else connection.query(sql):
             for field in result.fields:
                 if field.type == "FLOAT" and not prepared:
@@ -168,14 +173,13 @@ class Mysql(Database):
                     )
             readings = [plain_reading(field, self.zone, self._session_zone.zone) for field in result.fields]
             yield ResultSet(_table(result, readings))
-            most_warnings = max(most_warnings, connection.warning_count)
-        self._require_whole(max(most_warnings, connection.warning_count))
+        self._require_whole()
 
-    def _require_whole(self, warning_count: int) -> None:
-        if warning_count:
+    def _require_whole(self) -> None:
+        if self._connection.warning_count:
             warnings = self._connection.execute("SHOW WARNINGS")
             ((total,),) = self._connection.execute("SHOW COUNT(*) WARNINGS")  # the other stops at 65,535
-            rules.require_whole(warnings, max(warning_count, int(total)))
+            rules.require_whole(warnings, int(total))
 
     def _sql(self, statement: Statement, extraction: Extraction) -> str:
         if statement.depends_on_backslashes and not self._connection.backslash_escapes:

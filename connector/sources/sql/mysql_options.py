@@ -13,13 +13,13 @@ _KNOWN = ("unix_socket", "ssl", "sslMode", "ssl_ca", "ssl_cert", "ssl_key")
 _TLS_SWITCHES = ("usessl", "requiressl", "verifyservercertificate", "sslverifycert", "sslverifyidentity")
 # These tune Java's driver. The text is always UTF-8, and the zone is the source's timezone.
 _IGNORED = {
-    *("allowmultiqueries", "allowpublickeyretrieval", "autoreconnect", "cacheprepstmts", "characterencoding"),
-    *("charactersetresults", "charset", "connectiontimezone", "connecttimeout", "defaultfetchsize"),
-    *("enabledtlsprotocols", "prepstmtcachesize", "prepstmtcachesqllimit", "rewritebatchedstatements"),
-    *("servertimezone", "sockettimeout", "tcpkeepalive", "tinyint1isbit", "usecompression", "usecursorfetch"),
-    *("usejdbccomplianttimezoneshift", "uselegacydatetimecode", "useserverprepstmts", "useunicode"),
+    "allowmultiqueries", "allowpublickeyretrieval", "autoreconnect", "cacheprepstmts", "characterencoding",
+    "charactersetresults", "charset", "connectiontimezone", "connecttimeout", "defaultfetchsize",
+    "enabledtlsprotocols", "prepstmtcachesize", "prepstmtcachesqllimit", "rewritebatchedstatements",
+    "servertimezone", "sockettimeout", "tcpkeepalive", "tinyint1isbit", "usecompression", "usecursorfetch",
+    "usejdbccomplianttimezoneshift", "uselegacydatetimecode", "useserverprepstmts", "useunicode",
     "zerodatetimebehavior",  # a zero date is always sent as the server has it
-}
+}  # fmt: skip
 _MODES = {
     "disabled": "DISABLED",
     "disable": "DISABLED",

@@ -5,7 +5,7 @@ from typing import Any
 
 from connector.sources.base import LoginRefused, PassingFault, SourceError, Unreachable
 from connector.sources.sql.dialect import BadSyntax
-from connector.sources.sql.statement import empty_subquery
+from connector.sources.sql.statement import Script, empty_subquery
 
 EMPTY_LIST = empty_subquery("SELECT NULL FROM DUAL WHERE 0")
 NO_LIMIT = 2**64 - 1
@@ -14,9 +14,27 @@ READ_ONLY_TRANSACTION = 1792
 # A wrong or expired password, a locked account, a host or a database that isn't allowed, TLS required.
 _REFUSED = {1044, 1045, 1129, 1130, 1251, 1524, 1698, 1820, 1862, 2059, 3118, 3159, 3955, 4150, 4151}
 # Out of disk or connections, over an hourly quota, or a cluster node that isn't ready.
-_SOURCE = {3, 28, 1021, 1040, 1047, 1114, 1135, 1203, 1226}
-# Out of memory, shut down, killed, a lock, or a lost connection.
-_PASSING = {1030, 1037, 1041, 1053, 1158, 1159, 1160, 1161, 1205, 1213, 1412, 1614, 1927, 2006, 2013, 4031}
+_SOURCE = {3, 28, 1021, 1040, 1047, 1135, 1203, 1226}
+# Out of memory or table space, shut down, killed, a lock, or a lost connection.
+_PASSING = {
+    1030,
+    1037,
+    1041,
+    1053,
+    1114,
+    1158,
+    1159,
+    1160,
+    1161,
+    1205,
+    1213,
+    1412,
+    1614,
+    1927,
+    2006,
+    2013,
+    4031,
+}
 _BAD_SYNTAX = 1064
 # The warnings that mean that the server cut or changed the result, and the setting behind each.
 _LIMITS = {
@@ -31,7 +49,7 @@ _LIMITS = {
 }
 
 
-def session_settings(is_mariadb: bool) -> list[str]:
+def session_settings(is_mariadb: bool, script: Script) -> list[str]:
     """Lifts the limits that cut a result with only a warning, or without one."""
     settings = [
         f"sql_select_limit = {NO_LIMIT}",
@@ -40,8 +58,12 @@ def session_settings(is_mariadb: bool) -> list[str]:
         "sql_notes = 0",
         "net_write_timeout = 600",
     ]
-    if is_mariadb:  # still a limit, so that a query with no end doesn't fill the server's disk
-        settings.append("max_recursive_iterations = GREATEST(@@max_recursive_iterations, 1000000)")
+    if is_mariadb:
+        # A limit keeps a query with no end from filling the server's disk. But the warning that it was
+        # reached is lost inside a procedure.
+        calls = any("CALL" in statement.keywords for statement in script.statements)
+        least = 2**32 - 1 if calls else 1_000_000
+        settings.append(f"max_recursive_iterations = GREATEST(@@max_recursive_iterations, {least})")
     return settings
 
 

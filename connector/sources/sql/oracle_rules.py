@@ -15,9 +15,9 @@ _REFUSED = {"ORA-01005", "ORA-01017", "ORA-01045", "ORA-28000", "ORA-28001", "OR
 _SOURCE = {"ORA-00018", "ORA-00020", "ORA-00257", "ORA-01033", "ORA-01034", "ORA-01114", "ORA-01652"}
 # Locks, a snapshot that is too old, a changed table, memory, and a lost connection.
 _PASSING = {
-    *("ORA-00054", "ORA-00060", "ORA-01466", "ORA-01555", "ORA-03113", "ORA-03114", "ORA-04030"),
-    *("ORA-04031", "ORA-04068", "ORA-08103", "DPY-1001", "DPY-4011"),
-}
+    "ORA-00054", "ORA-00060", "ORA-01466", "ORA-01555", "ORA-03113", "ORA-03114", "ORA-04030",
+    "ORA-04031", "ORA-04068", "ORA-08103", "DPY-1001", "DPY-4011",
+}  # fmt: skip
 _WITH_ZONE = ("DB_TYPE_TIMESTAMP_TZ", "DB_TYPE_TIMESTAMP_LTZ")
 
 

@@ -219,7 +219,7 @@ class Postgresql(Database):
             yield ResultSet(table, is_last and number == len(names))
 
     def _csv(self, sql: str) -> CsvStream:
-        stream = CsvStream()
+        stream = CsvStream(counts_each_chunk=True)
         stream.chunks = self._copy(f"COPY ({sql}) TO STDOUT (FORMAT csv, HEADER)", stream)
         if self._encoding != "utf-8":
             stream.chunks = (chunk.decode(self._encoding).encode() for chunk in stream.chunks)
@@ -243,15 +243,17 @@ class Postgresql(Database):
         """Chunks of whole rows. The extended protocol refuses a second statement."""
         self._pq.send_query_params(command.encode(self._encoding), None)
         next(self._results())
-        next_row, chunk = self._pq.get_copy_data, bytearray()
+        next_row, chunk, lines = self._pq.get_copy_data, bytearray(), 0
         while True:
             size, row = next_row(1)
             while size > 0:
                 chunk += row
+                lines += 1
                 size, row = next_row(1)
             if size < 0:
                 break
             if len(chunk) >= BATCH_BYTES:
+                stream.rows = lines - 1  # less the header
                 yield chunk
                 chunk = bytearray()
             self._receive()

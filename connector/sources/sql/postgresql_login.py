@@ -45,10 +45,10 @@ _JDBC_SERVER_TYPES = {
 }
 # These tune Java's driver, and say nothing of the server or the data.
 _JDBC_ONLY = {
-    *("assumeMinServerVersion", "binaryTransfer", "connectTimeout", "defaultRowFetchSize", "loginTimeout"),
-    *("preferQueryMode", "prepareThreshold", "readOnly", "reWriteBatchedInserts", "socketTimeout"),
-    *("stringtype", "tcpKeepAlive", "loadBalanceHosts", "charSet", "loggerLevel"),
-}
+    "assumeMinServerVersion", "binaryTransfer", "connectTimeout", "defaultRowFetchSize", "loginTimeout",
+    "preferQueryMode", "prepareThreshold", "readOnly", "reWriteBatchedInserts", "socketTimeout",
+    "stringtype", "tcpKeepAlive", "loadBalanceHosts", "charSet", "loggerLevel",
+}  # fmt: skip
 _VERBOSE = 2
 _SQLSTATE = re.compile(r":  ([0-9A-Z]{5}): ")
 

@@ -1,0 +1,84 @@
+"""Just enough of SQL Server's protocol to try the dialect where there is no server."""
+
+import socket
+import struct
+import threading
+from contextlib import suppress
+from queue import SimpleQueue
+
+BATCH, CALL, ATTENTION, LOGIN, PRELOGIN = 1, 3, 6, 16, 18
+MORE, FAILED, CANCELLED = 0x01, 0x02, 0x20
+INT, DATETIME2, DATETIMEOFFSET, TEXT = (
+    b"\x26\x04",
+    b"\x2a\x07",
+    b"\x2b\x07",
+    b"\xe7\x40\x00\x09\x04\xd0\x00\x34",
+)
+
+
+def _name(text):
+    return bytes([len(text)]) + text.encode("utf-16-le")
+
+
+def done(status=0):
+    return struct.pack("<BHHQ", 0xFD, status, 0, 0)
+
+
+def error(number, text):
+    body = struct.pack("<IBBH", number, 1, 16, len(text)) + text.encode("utf-16-le") + bytes(6)
+    return struct.pack("<BH", 0xAA, len(body)) + body
+
+
+def result(columns, *rows):
+    """`columns` gives each name's type, and a row has each value's bytes."""
+    data = struct.pack("<BH", 0x81, len(columns))
+    for name, kind in columns.items():
+        data += bytes(6) + kind + _name(name)
+    for row in rows:
+        data += b"\xd1"
+        for kind, value in zip(columns.values(), row, strict=True):
+            data += len(value).to_bytes(2 if kind == TEXT else 1, "little") + value
+    return data
+
+
+class TdsServer:
+    """Answers a query that mentions `report` with `reply`, or not at all if that is None."""
+
+    def __init__(self):
+        self.reply, self.refusal = None, None
+        self.logins, self.texts, self.events = [], [], SimpleQueue()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _serve(self):
+        with suppress(OSError):
+            while True:
+                with self._listener.accept()[0] as client, client.makefile("rb") as stream:
+                    while header := stream.read(8):
+                        body = stream.read(int.from_bytes(header[2:4], "big") - 8)
+                        if answer := self._answer(header[0], body):
+                            client.sendall(struct.pack(">BBHI", 4, 1, len(answer) + 8, 0) + answer)
+
+    def _answer(self, kind, body):
+        if kind == PRELOGIN:
+            return b"\x01\x00\x06\x00\x01\xff\x02"  # no encryption
+        if kind == LOGIN:
+            self.logins.append(body)
+            if self.refusal:
+                return self.refusal + done(FAILED)
+            return b"\xad\x0a\x00\x01\x74\x00\x00\x04" + bytes(5) + done()
+        if kind == ATTENTION:
+            return done(CANCELLED)
+        text = body.replace(b"\0", b"").decode("latin-1")
+        self.texts.append(text)
+        if "@@VERSION" in text:
+            return result({"v": TEXT, "p": INT}, ["Microsoft".encode("utf-16-le"), bytes(4)]) + done()
+        if "report" in text:
+            self.events.put("asked")
+            return self.reply
+        return done()

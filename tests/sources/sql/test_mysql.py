@@ -1,0 +1,171 @@
+from contextlib import contextmanager
+
+import pytest
+
+from connector.model.failures import Trouble
+from tests.sources.sql.engines import Queries, on
+from tests.support.servers import Mariadb, write_certificate
+
+EVERY_DAY = """WITH RECURSIVE days (day) AS (
+    SELECT DATE '2020-01-01' UNION ALL SELECT day + INTERVAL 1 DAY FROM days WHERE day < '2025-12-31')
+    SELECT day FROM days"""
+STAMPS = """DROP TABLE IF EXISTS stamps;
+    CREATE TABLE stamps (id INT, at TIMESTAMP NULL, wall DATETIME, f FLOAT);
+    INSERT INTO stamps VALUES (1, '2026-01-15 12:00', '2026-01-15 12:00', 16777216),
+        (2, '2026-07-15 12:00', '2026-07-15 12:00', 0.1), (3, 0, NULL, NULL), (4, NULL, NULL, NULL)"""
+
+
+@contextmanager
+def server_setting(engine, name, value):
+    engine.execute(f"SET GLOBAL {name} = {value}")
+    engine.executor.close()
+    try:
+        yield
+    finally:
+        engine.execute(f"SET GLOBAL {name} = DEFAULT")
+
+
+class SecuredMariadb(Mariadb):
+    """It has a certificate of its own making, a login by ed25519, and the zone of its host."""
+
+    def set_up(self):
+        write_certificate(self.folder, "MySQL_Server_Auto_Generated")
+        tls = [f"--ssl-cert={self.folder}/server.pem", f"--ssl-key={self.folder}/server.key"]
+        return ["env", "TZ=Europe/Oslo", *super().set_up(), *tls, "--plugin-load-add=auth_ed25519"]
+
+
+@pytest.fixture(scope="module")
+def secured():
+    with SecuredMariadb() as server:
+        server.execute(
+            "GRANT ALL ON *.* TO curved@'127.0.0.1' IDENTIFIED VIA ed25519 USING PASSWORD('curve-1')"
+        )
+        yield server
+
+
+@on("mariadb")
+def test_no_limit_of_the_server_cuts_a_result(engine):
+    assert len(engine.rows(EVERY_DAY)) == 2192
+    assert engine.value("SELECT length(group_concat(seq)) FROM seq_1_to_200000") == "1288894"
+    with server_setting(engine, "sql_select_limit", 2):
+        assert [len(engine.rows("SELECT * FROM seq_1_to_3")) for _ in range(2)] == [3, 3]
+
+
+@on("mariadb")
+def test_a_cut_that_cant_be_avoided_fails_however_many_warnings_come_first(engine):
+    assert "ROWS EXAMINED" in engine.refusal("SELECT * FROM seq_1_to_99 LIMIT ROWS EXAMINED 9")
+    sql = "SELECT max(concat(seq, 'x') + 0), max(length(repeat('x', (seq = {0}) * 2e7))) FROM seq_1_to_{0}"
+    assert "max_allowed_packet" in engine.refusal(sql.format(100))
+    assert "more warnings than it kept" in engine.refusal(sql.format(70000))
+    assert engine.value("SELECT max(concat(seq, 'x') + 0) FROM seq_1_to_40000") == "40000"
+    assert engine.value("SELECT count(1 / (seq - seq)) FROM seq_1_to_70000") == "0"
+    engine.execute("CREATE OR REPLACE PROCEDURE cut() SELECT repeat('x', 2e7)")
+    assert "max_allowed_packet" in engine.refusal("CALL cut()")
+
+
+@on("mariadb")
+def test_no_job_sees_anothers_session(engine):
+    total = "SELECT @t := COALESCE(@t, 0) + seq FROM seq_1_to_2"
+    assert engine.rows(total) == engine.rows(total) == [["1"], ["3"]]
+    assert engine.value("SELECT GET_LOCK('a', 0)") == engine.value("SELECT IS_FREE_LOCK('a')") == "1"
+    assert engine.value("SELECT :v", "v=Zoë 😀", param__v="text") == "Zoë 😀"
+
+
+@on("mariadb")
+def test_sql_is_read_by_the_servers_own_rules(engine):
+    assert engine.rows("SELECT 5--1, :a /*!50000 , 7 */", "a=2", param__a="integer") == [["6", "2", "7"]]
+    with server_setting(engine, "sql_mode", "'NO_BACKSLASH_ESCAPES,PIPES_AS_CONCAT'"):
+        for _ in range(2):
+            assert engine.value(r"SELECT 'a\tb' || :v", '{"v": "\\\\\'"}', param__v="text") == r"a\tb\'"
+        assert "CHAR(92)" in engine.refusal(r"SELECT 'a\'', :v, 'b\''", "v=x", param__v="text")
+
+
+@on("mariadb")
+@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "Europe/Lisbon"])
+def test_a_zero_timestamp_is_the_same_in_every_zone(engine, zone):
+    engine.execute(f"{STAMPS}; CREATE OR REPLACE PROCEDURE stamped() SELECT at FROM stamps WHERE id > 2")
+    engine.server.load_zone("Europe/Berlin")
+    engine.desk.source("db", timezone=zone)
+    queries = ["SELECT at FROM stamps WHERE id > 2", "SELECT at FROM stamps WHERE id > 2 ORDER BY id"]
+    for sql in queries if zone == "Europe/Lisbon" else [*queries, "CALL stamped()"]:
+        assert engine.run(sql) == b"at\n0000-00-00 00:00:00+00\n\n"
+
+
+@on("mariadb")
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT SQL_NO_CACHE f FROM stamps WHERE id < 3 ORDER BY id DESC",
+        "SELECT /*!40001 SQL_NO_CACHE */ HIGH_PRIORITY f FROM stamps WHERE id < 3 ORDER BY id DESC",
+        "SELECT f FROM stamps WHERE id < 3 ORDER BY id DESC LOCK IN SHARE MODE",
+        "(SELECT f FROM stamps WHERE id = 1) UNION (SELECT f FROM stamps WHERE id = 2) ORDER BY f",
+        "SELECT f AS g FROM stamps WHERE id < 3 GROUP BY g HAVING g > 0 ORDER BY g",
+        "WITH s AS (SELECT * FROM stamps) SELECT f FROM s WHERE id = 1 UNION ALL SELECT f FROM s WHERE id = 2"
+        " ORDER BY f",
+        "SELECT SQL_CALC_FOUND_ROWS f FROM stamps WHERE id < 3 ORDER BY f LIMIT 2; SELECT FOUND_ROWS()",
+        "SET STATEMENT max_statement_time = 9 FOR SELECT f FROM stamps WHERE id < 3 ORDER BY f",
+    ],
+)
+def test_a_float_is_exact_in_any_form_of_query(engine, sql):
+    engine.execute(STAMPS)
+    assert engine.rows(sql, result=1) == [["0.1"], ["1.6777216e+07"]]
+
+
+@on("mariadb")
+def test_a_local_zone_needs_no_zone_tables(engine):
+    engine.execute(STAMPS)
+    engine.desk.source("db", timezone="Europe/Rome")
+    assert engine.rows("SELECT s.at, wall FROM stamps AS s WHERE id < 3 ORDER BY at") == [
+        ["2026-01-15 13:00:00+01", "2026-01-15 12:00:00"],
+        ["2026-07-15 14:00:00+02", "2026-07-15 12:00:00"],
+    ]
+    for number, day in (("1", "2026-01-15"), ("2", "2026-07-15")):
+        sql = "SELECT id FROM stamps WHERE at = :t"
+        assert engine.value(sql, f"t={day}T12:00Z", param__t="timestamp") == number
+    assert (
+        engine.value("SELECT id FROM stamps WHERE wall = :t", "t=2026-07-15T10:00Z", param__t="timestamp")
+        == "2"
+    )
+    for sql in ("SELECT hour(at) FROM stamps", "SELECT 1 FROM stamps WHERE at > '2026-07-15 13:30'"):
+        assert "mysql_tzinfo_to_sql" in engine.refusal(sql)
+    engine.desk.source("db", timezone="Asia/Tokyo")  # it has one offset
+    assert engine.value("SELECT hour(at) FROM stamps WHERE id = 2") == "21"
+
+
+def test_the_servers_own_zone_stands_in_for_zone_tables(desk, secured):
+    secured.execute(STAMPS)
+    desk.source("db", **secured.keys(), timezone="Europe/Oslo")
+    assert Queries(desk).rows("SELECT hour(at) FROM stamps WHERE id < 3") == [["13"], ["14"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_encrypted"),
+    [
+        ("allowPublicKeyRetrieval=true&zeroDateTimeBehavior=CONVERT_TO_NULL", True),
+        ("sslMode=DISABLED", False),
+        ("useSSL=false", False),
+        ("sslMode=REQUIRED", True),
+        ("useSSL=true&verifyServerCertificate=false", True),
+        ("sslMode=VERIFY_CA&ssl_ca={folder}/server.pem", True),
+        ("sslMode=VERIFY_CA", None),
+        ("sslMode=VERIFY_IDENTITY&ssl_ca={folder}/server.pem", None),
+        ("ssl=true", None),
+    ],
+)
+def test_tls_modes_and_an_ed25519_login(desk, secured, options, is_encrypted):
+    url = f"jdbc:{secured.keys()['url']}?{options.format(folder=secured.folder)}"
+    desk.source("db", url=url, username="curved", password="curve-1")
+    sql = "SHOW STATUS LIKE 'Ssl_cipher'"
+    if is_encrypted is None:
+        failure = Queries(desk).attempt(sql)
+        assert failure.trouble is Trouble.SOURCE and "CERTIFICATE" in failure.message
+    else:
+        assert bool(Queries(desk).rows(sql)[0][1]) is is_encrypted
+
+
+@on("mariadb")
+def test_required_tls_never_falls_back_and_a_typo_is_found_at_load(engine):
+    engine.desk.source("db", url=engine.keys["url"] + "?sslMode=REQUIRED")
+    assert engine.attempt("SELECT 1").trouble is Trouble.SOURCE
+    engine.desk.source("db", url=engine.keys["url"] + "?sslMod=REQUIRED")
+    assert "Did you mean sslMode" in engine.desk.cli("query", "echo", "n=1", expect=78)
