@@ -86,7 +86,7 @@ def fetch_all(cursor: str) -> str:
 
 
 def respell_interval(text: str) -> str:
-    """From the style sql_standard to the usual one."""
+    """From the style sql_standard to the usual one. Text in the usual style stays as it is."""
     parts = _STANDARD_INTERVAL.fullmatch(text)
     if not parts:
         return "00:00:00" if text == "0" else text
@@ -111,4 +111,4 @@ def respell_interval(text: str) -> str:
         if clock.startswith("-") or rest < 0:
             sign = "-"
         pieces.append(f"{sign}{hours:0>2}:{minutes}")
-    return " ".join(pieces)
+    return " ".join(pieces) or "00:00:00"

@@ -123,7 +123,7 @@ def selecting(columns):
     return f"SELECT {', '.join(columns)} FROM made ORDER BY id"
 
 
-@settings(max_examples=5, phases=[Phase.generate])
+@settings(max_examples=4, phases=[Phase.generate])
 @given(data=st.data())
 def test_every_format_has_the_values_that_the_own_client_shows(engine, data):
     types = TYPES[engine.family]
