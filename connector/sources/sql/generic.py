@@ -14,7 +14,7 @@ from sqlalchemy.dialects import registry
 from connector.model.failures import HostTrouble
 from connector.model.increments import Since
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
-from connector.sources.base import Extraction, LoginRefused, PassingFault, Unreachable
+from connector.sources.base import Extraction, LoginRefused, PassingFault, SourceError, Unreachable
 from connector.sources.sql import generic_postgresql, mssql_rules, mysql_rules, oracle_rules, postgresql_rules
 from connector.sources.sql.address import Address, engine_named_in
 from connector.sources.sql.dialect import LOGIN_HINT, REACH_HINT, Database, converted, in_batches
@@ -79,6 +79,8 @@ class Generic(Database):
             self._dialect.loaded_dbapi.defaults.fetch_decimals = True  # or NUMBER would come as a float
         logins = []  # after the login, SQLAlchemy sends statements of its own
         sa.event.listen(engine, "connect", lambda connection, record: logins.append(connection), insert=True)
+        if self._dialect.driver == "pyodbc":
+            self._dialect.loaded_dbapi.pooling = False  # or the next job could get this session
         try:
             self._connection = engine.connect()
         except exc.DBAPIError as error:
@@ -109,6 +111,9 @@ class Generic(Database):
             is_last = number == len(statements)
             if self._engine == "postgresql":
                 yield from self._run_in_postgresql(statement, extraction, is_last)
+                if not is_last:  # it may have changed these
+                    for command in postgresql_rules.between_statements(extraction.plan.read_only):
+                        self._connection.exec_driver_sql(command).close()
             elif statement.is_query and self._engine != "mssql" and "INTO" not in statement.keywords:
                 yield ResultSet(self._table(self._stream(*self._sql(statement, extraction))), is_last)
             else:
@@ -258,13 +263,11 @@ class Generic(Database):
         if not statement.is_query or statement.keywords & {"INTO", "DELETE", "SET"}:  # these can't be wrapped
             for cursor in self._each_result(sql, bound):
                 yield from self._postgresql_results(cursor, is_last)
-            for command in postgresql_rules.PIN_SPELLING:  # it may have been a SET
-                self._connection.exec_driver_sql(command).close()
         elif self._dialect.driver == "pg8000":
             yield from self._postgresql_results(self._stream(sql, bound), is_last)
         else:
             empty = self._execute_directly(generic_postgresql.without_rows(sql), bound)
-            names = [column[0] for column in empty.description]
+            names = [column[0] for column in _description(empty)]
             (types,) = self._stream(generic_postgresql.selecting_types(sql, len(names)), bound).fetchall()
             result = self._stream(generic_postgresql.selecting_text(sql, len(names)), bound)
             yield from self._spelled_results(result, names, list(types), is_last)
@@ -298,4 +301,6 @@ class Generic(Database):
 def _description(result: Any) -> Sequence[Sequence[Any]]:
     """Of SQLAlchemy's result, or of the driver's cursor."""
     cursor = result.cursor if isinstance(result, sa.CursorResult) else result
+    if not (cursor and cursor.description):
+        raise SourceError("the query gives no columns.")
     return list(cursor.description)

@@ -30,7 +30,11 @@ def _code(error: BaseException) -> str | int | None:
 
 def message_of(error: BaseException) -> str:
     detail = error.args[0] if error.args else None
-    text = detail.get("M", detail) if isinstance(detail, dict) else error
+    text: object = error
+    if isinstance(detail, dict):
+        text = detail.get("M", detail)
+    elif len(error.args) == 2:  # a code, and then the message
+        text = error.args[1]
     return " ".join(str(text).split()).rstrip(".")
 
 

@@ -23,6 +23,7 @@ _HINTS = {
     rules.READ_ONLY_TRANSACTION: READ_ONLY_HINT,
     1399: "A query can't commit, or do what commits by itself, such as CREATE TABLE without TEMPORARY.",
 }
+_PIN_ENCODING = "SET character_set_client = utf8mb4, character_set_results = utf8mb4"
 _LITERAL_KEYWORDS = {datetime: "TIMESTAMP ", date: "DATE "}
 # A subquery can't have these, and none changes a query's rows.
 _OUTER_OPTIONS = {"SQL_NO_CACHE", "SQL_CACHE", "SQL_BUFFER_RESULT", "SQL_CALC_FOUND_ROWS", "HIGH_PRIORITY"}
@@ -119,6 +120,8 @@ class Mysql(Database):
                 self._require_whole()
             else:
                 yield from self._run_as_it_is(statement, sql, prepared)
+            if statement.verb == "SET":  # it may have been SET NAMES
+                self._connection.execute(_PIN_ENCODING)
 
     def finish(self, extraction: Extraction) -> bool:
         if not extraction.plan.is_plain_query or self._has_login_script or self._session_zone.is_stand_in:

@@ -60,6 +60,9 @@ def require_permitted(script: Script, engine: str, server_guards: bool) -> None:
             raise InputError(
                 f"sql: sources are read-only, and no rollback undoes {lasting}, so a query can't use it."
             )
+        if engine == "mysql" and statement.verb == "SET" and "time_zone" in _settings_of(statement):
+            # Its times carry no offset, so we must know the zone that they are in.
+            raise InputError("sql: leave out SET time_zone, and set the source's timezone instead.")
         write = None if server_guards else _write(statement, engine)
         if write and script.read_only:
             raise InputError(
@@ -90,10 +93,8 @@ def _transaction_control(statement: Statement, engine: str) -> str | None:
     if statement.verb == "PREPARE" and statement.at(1).keyword == "TRANSACTION":
         return "PREPARE TRANSACTION"
     if statement.verb in ("SET", "RESET"):
-        for index, word in enumerate(statement.words):
-            is_setting = word.is_name and word.depth == 0 and statement.at(index - 1).keyword != "@"
-            if is_setting and word.text in _TRANSACTION_SETTINGS:
-                return f"{statement.verb} {word.text}"
+        changed = {name.upper() for name in _settings_of(statement)} & _TRANSACTION_SETTINGS
+        return f"{statement.verb} {min(changed)}" if changed else None
     return None
 
 
@@ -127,21 +128,23 @@ def _is_about_temporary_table(statement: Statement) -> bool:
 def _lasting_in_mysql(statement: Statement) -> str | None:
     if lasting := _first_of(statement, _MYSQL_LASTING):
         return lasting
-    if statement.verb == "SET":
-        targets = [statement.at(index + 1) for index in _assignment_starts(statement)]
-        if any(word.text in ("GLOBAL", "PERSIST", "PERSIST_ONLY") for word in targets):
-            return "SET GLOBAL"
+    if statement.verb == "SET" and _settings_of(statement) & {"global", "persist", "persist_only"}:
+        return "SET GLOBAL"
     if statement.is_query or statement.verb in _MYSQL_VERBS | _CHANGES_ROWS | {"REPLACE", "USE"}:
         return None
     # Nearly every other statement commits.
     return None if _is_about_temporary_table(statement) else statement.words[0].text
 
 
-def _assignment_starts(statement: Statement) -> Iterator[int]:
-    """The word before each target of a SET."""
+def _settings_of(statement: Statement) -> set[str]:
+    """The names to the left of each = in a SET, in lower case, but for the user's own @variables."""
+    names, is_target = set(), True
     for index, word in enumerate(statement.words):
-        if word.keyword in ("SET", ",") and word.depth == 0:
-            yield index + 1 if statement.at(index + 1).keyword == "@@" else index
+        if word.depth == 0 and word.keyword in (",", "=", ":="):
+            is_target = word.keyword == ","
+        elif is_target and word.is_name and statement.at(index - 1).keyword != "@":
+            names.add(word.text.lower())
+    return names
 
 
 def _write(statement: Statement, engine: str) -> str | None:

@@ -81,9 +81,8 @@ class Postgresql(Database):
     def run(self, extraction: Extraction) -> Iterator[ResultSet]:
         script = extraction.plan
         for number, statement in enumerate(script.statements, 1):
-            if number > 1:  # the statement before may have changed these
-                mode = ["SET TRANSACTION READ ONLY"] if script.read_only else []
-                self._execute(";".join([*mode, *self._pin_encoding, *rules.PIN_SPELLING]))
+            if number > 1:
+                self._execute(";".join(rules.between_statements(script.read_only) + self._pin_encoding))
             sql = self._sql(statement, extraction)
             description = self._describe(sql)
             is_last = number == len(script.statements)

@@ -34,7 +34,7 @@ TEXT_TYPES = {25, 1042, 1043}
 
 # How values are written. None of these changes how SQL is read: ISO alone keeps the order of day and
 # month, and the one interval style that affects reading is left as it is.
-PIN_SPELLING = (
+_PIN_SPELLING = (
     "SET LOCAL DateStyle = 'ISO'",
     "SET LOCAL extra_float_digits = 3",
     "SET LOCAL bytea_output = 'hex'",
@@ -55,10 +55,15 @@ def transaction_settings(zone: ZoneInfo, timeout: float) -> list[str]:
     backstop = min(int(timeout + 10) * 1000, 2**31 - 1)
     return [
         f"SET LOCAL TimeZone = '{zone.key}'",
-        *PIN_SPELLING,
+        *_PIN_SPELLING,
         f"SELECT set_config('statement_timeout', '{backstop}', true)"
         f" WHERE current_setting('statement_timeout')::interval NOT BETWEEN '1 ms' AND '{backstop} ms'",
     ]
+
+
+def between_statements(read_only: bool) -> list[str]:
+    """Puts back what a script's statement may have changed."""
+    return ["SET TRANSACTION READ ONLY", *_PIN_SPELLING] if read_only else list(_PIN_SPELLING)
 
 
 def query_failure(sqlstate: str) -> type[SourceError]:

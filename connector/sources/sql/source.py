@@ -166,7 +166,8 @@ class SqlSource(Source):
             except SourceError as error:
                 if not may_need_earlier or isinstance(error, BadSyntax | Unreachable):
                     raise
-            if not statement.is_query or "INTO" in statement.keywords:
+            sets_variable = statement.verb == "SET" and statement.at(1).keyword == "@"
+            if not (statement.is_query or sets_variable) or "INTO" in statement.keywords:
                 may_need_earlier = True
 
     def tables(self) -> list[str]:

@@ -7,6 +7,7 @@ from connector.model.parameters import Parameter, ParameterType
 from connector.sources.sql.compiler import compile_statements
 from connector.sources.sql.increments import main_table, require_every_row
 from connector.sources.sql.statement import Script
+from tests.sources.sql.engines import Queries
 
 
 def script(sql, engine="postgresql"):
@@ -106,3 +107,11 @@ def test_forms_that_could_lose_rows_are_refused(sql):
 )
 def test_the_main_table_outlasts_other_changes(sql):
     assert main_table(script(sql)) == "plant.readings"
+
+
+def test_an_origin_has_the_address_and_the_table_and_no_login(desk):
+    desk.source("db", url="postgresql://reader:hidden-1@DB.example/plant?sslmode=require")
+    queries = Queries(desk)
+    with queries.source() as source:
+        origin = source.origin(source.settings, queries.extraction("SELECT * FROM readings").plan)
+    assert origin == {"address": "postgresql://db.example:5432/plant", "table": "readings"}

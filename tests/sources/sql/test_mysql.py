@@ -74,6 +74,7 @@ def test_no_job_sees_anothers_session(engine):
 @on("mariadb")
 def test_sql_is_read_by_the_servers_own_rules(engine):
     assert engine.rows("SELECT 5--1, :a /*!50000 , 7 */", "a=2", param__a="integer") == [["6", "2", "7"]]
+    assert engine.value("SET NAMES latin1; SELECT _utf8mb4 x'e69db1'") == "東"
     with server_setting(engine, "sql_mode", "'NO_BACKSLASH_ESCAPES,PIPES_AS_CONCAT'"):
         for _ in range(2):
             assert engine.value(r"SELECT 'a\tb' || :v", '{"v": "\\\\\'"}', param__v="text") == r"a\tb\'"

@@ -23,6 +23,7 @@ NEVER = {
         "SET @@session.autocommit = 1",
         "SET @a = 1, GLOBAL max_connections = 1",
         "SET @@global.sql_mode = ''",
+        "SET SESSION time_zone = '+05:00'",
         "CREATE TABLE w (n INT)",
         "TRUNCATE w",
         "LOCK TABLES t READ",

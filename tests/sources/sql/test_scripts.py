@@ -81,6 +81,12 @@ def test_check_finds_bad_syntax_after_a_work_table_and_calls_nothing(engine):
 
 
 @on(*POSTGRESQL)
+def test_a_statement_cant_make_the_next_one_writable(engine):
+    sql = "SELECT set_config('transaction_read_only', NULL, true); SHOW transaction_read_only"
+    assert engine.value(sql) == "on"
+
+
+@on(*POSTGRESQL)
 def test_a_cursor_gives_its_rows(engine):
     engine.execute(CURSORS)
     assert engine.run("SELECT two_cursors()") == b'id,name\n1,\n2,""\n'
