@@ -80,7 +80,7 @@ class Generic(Database):
         logins = []  # after the login, SQLAlchemy sends statements of its own
         sa.event.listen(engine, "connect", lambda connection, record: logins.append(connection), insert=True)
         if self._dialect.driver == "pyodbc":
-            self._dialect.loaded_dbapi.pooling = False  # or the next job could get this session
+            cast(Any, self._dialect.loaded_dbapi).pooling = False  # or the next job could get this session
         try:
             self._connection = engine.connect()
         except exc.DBAPIError as error:
@@ -99,6 +99,7 @@ class Generic(Database):
     def ping(self) -> None:
         if self._engine != "odbc":  # no one statement is valid in every engine
             self._dialect.do_ping(self._driver)
+        if self._engine == "postgresql":  # an open transaction would keep one of a pool's servers
             self._driver.rollback()
 
     def begin(self, extraction: Extraction) -> None:

@@ -29,12 +29,12 @@ def _code(error: BaseException) -> str | int | None:
 
 
 def message_of(error: BaseException) -> str:
-    detail = error.args[0] if error.args else None
     text: object = error
-    if isinstance(detail, dict):
-        text = detail.get("M", detail)
-    elif len(error.args) == 2:  # a code, and then the message
-        text = error.args[1]
+    match error.args:
+        case ({"M": message},) | (_, str(message)):
+            text = message
+        case (_, bytes(encoded)) | ((_, bytes(encoded)),):
+            text = encoded.decode(errors="replace")
     return " ".join(str(text).split()).rstrip(".")
 
 

@@ -15,6 +15,7 @@ from connector.results.table import Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
 from connector.sources.sql.dialect import READ_ONLY_HINT, Database, converted, in_batches
+from connector.sources.sql.increments import main_table
 from connector.sources.sql.result_sets import ResultSet
 from connector.sources.sql.since import earlier_number, earliest_spelling
 from connector.sources.sql.statement import Slot, Statement, empty_subquery
@@ -36,6 +37,11 @@ _LOOKING = {
 _CANT_WRITE = ("SQLITE_CANTOPEN", "SQLITE_READONLY")
 _FILES_TROUBLE = ("SQLITE_BUSY", "SQLITE_IOERR", "SQLITE_NOTADB", "SQLITE_PERM", "SQLITE_PROTOCOL")
 _PASSING = ("SQLITE_BUSY_SNAPSHOT", "SQLITE_CORRUPT", "SQLITE_SCHEMA")
+# Seconds since 1970, or a Julian day, that is at or after a time.
+_TIME_AS_NUMBER = """SELECT {column} FROM {table}
+    WHERE {column} >= julianday(:since) AND {column} < ''
+    AND ({column} >= CAST(strftime('%s', :since) AS INTEGER) OR {column} <= julianday('9999-12-31'))
+    LIMIT 1"""
 _BOOLEANS = {0: False, 1: True, "f": False, "t": True, "false": False, "true": True}
 
 
@@ -53,13 +59,16 @@ def _boolean(value: Any) -> Any:
     return _BOOLEANS.get(value, value)
 
 
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def _with_strict_names(statement: Statement) -> Statement:
     """SQLite takes an unknown "name" for text, but never an unknown `name`."""
     words = []
     for word in statement.words:
         if word.source.startswith('"'):
-            name = word.source[1:-1].replace('""', '"').replace("`", "``")
-            word = word._replace(source=f"`{name}`")
+            word = word._replace(source=_quoted(word.source[1:-1].replace('""', '"')))
         words.append(word)
     return Statement(tuple(words))
 
@@ -104,6 +113,7 @@ class Sqlite(Database):
 
     def run(self, extraction: Extraction) -> Iterator[ResultSet]:
         statements = extraction.plan.statements
+        self._refuse_times_as_numbers(extraction)
         for number, statement in enumerate(statements, 1):
             self._require_known_names(statement, extraction)
             booleans = self._boolean_columns(statement, extraction)
@@ -249,6 +259,24 @@ class Sqlite(Database):
             raise SourceError(
                 f"SQLite: {error}. Double quotes are for names. Put text in single quotes."
             ) from None
+
+    def _refuse_times_as_numbers(self, extraction: Extraction) -> None:
+        """Any number sorts before any text, so an increment on times would never see such a row."""
+        since = extraction.values.get("since")
+        if not (isinstance(since, Since) and isinstance(since.value, datetime)):
+            return
+        slots = [slot for statement in extraction.plan.statements for slot in statement.slots]
+        table = main_table(extraction.plan).rpartition(".")[2]
+        for column in {slot.compared_with for slot in slots if slot.name == "since"}:
+            sql = _TIME_AS_NUMBER.format(table=_quoted(table), column=_quoted(column))
+            found = None
+            with suppress(sqlite3.OperationalError):  # it isn't a column of that table
+                found = self._connection.execute(sql, {"since": earliest_spelling(since.value)}).fetchone()
+            if found:
+                raise SourceError(
+                    f"{table} has the number {found[0]} among its times, so that row would never be sent. "
+                    "Give incremental.start as a number, or follow an expression that gives ISO 8601 text."
+                )
 
     def _boolean_columns(self, statement: Statement, extraction: Extraction) -> set[int]:
         """Those declared BOOLEAN. Python shows a result's declared types only by way of a view."""

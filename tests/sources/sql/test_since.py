@@ -3,6 +3,9 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
+
+from connector.model.failures import SourceError
 from tests.sources.sql.engines import POSTGRESQL, SERVERS, on
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -49,6 +52,15 @@ def test_times_kept_as_text(engine):
     assert finds_all(engine, "TEXT", local, datetime(2026, 3, 4))
     zoned = ["2026-03-04T08:30:00Z", "2026-03-03 22:30:00-10:00"]
     assert finds_all(engine, "TEXT", zoned, datetime(2026, 3, 4, 9, 30, tzinfo=BERLIN))
+
+
+@on("sqlite")
+def test_times_kept_as_numbers_are_refused(engine):
+    since = datetime(2026, 3, 4)
+    for number in (1772616600, 1772616600000, 2461103.9):
+        with pytest.raises(SourceError, match="as a number"):
+            finds_all(engine, "DATETIME", ["2026-03-05", number], since)
+    assert not finds_all(engine, "DATETIME", [0, 1000000000], since)  # these are before it
 
 
 @on("sqlite", "mariadb")
