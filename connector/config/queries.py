@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from connector.config.increments import INCREMENTAL_KEYS, SINCE, read_incremental
 from connector.config.items import Items
-from connector.config.query_format import FORMAT_KEYS, read_format
+from connector.config.query_format import FORMAT_KEYS, read_format, refuse_reading_a_raw_reply
 from connector.model.errors import ConfigError, InputError, suggestion
 from connector.model.formats import Format
 from connector.model.parameters import Parameter, ParameterType
@@ -60,6 +60,8 @@ def read_query(
     keys = read_keys(given, [*QUERY_KEYS, *kind.query_keys], folder)
     parameters = _parameters(keys, zone, folder)
     form = read_format(keys, given, kind, file_format)
+    if source.type == "rest" and form.name == "raw":
+        refuse_reading_a_raw_reply(keys)
     incremental = read_incremental(keys)
     if incremental and SINCE.name in map(str.lower, keys["fixed."]):
         raise InputError("fixed.since: an incremental query is given :since by the agent. Remove this key.")

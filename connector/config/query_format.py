@@ -50,6 +50,16 @@ def read_format(
     return with_file_keys(form, keys)
 
 
+def refuse_reading_a_raw_reply(keys: Mapping[str, Any]) -> None:
+    """For a REST query with `format = raw`."""
+    misfits = [name for name in ("rows", "columns") if keys[name]]
+    if keys["paging"] not in (None, "none"):
+        misfits.append("paging")
+    if misfits:
+        reason = "format = raw sends one reply as it came, so it doesn't apply. Remove it."
+        raise ConfigError(*(f"{name}: {reason}" for name in misfits))
+
+
 def _misfits(name: str, written: Collection[str], source_type: type[Source]) -> list[str]:
     problems = []
     for key in DIALECT_KEYS:

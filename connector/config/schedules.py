@@ -1,7 +1,7 @@
 """jobs/NAME.properties."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -38,12 +38,8 @@ def read_job(name: str, given: Mapping[str, str], items: Items, zone: ZoneInfo, 
     zone = keys["timezone"] or zone
     query = items.query(keys["query"])
     iterations = _iterations(keys["iteration."], shared=keys["param."])
-    problems = []
-    for iteration, values in iterations.items():
-        try:
-            _check_values(query, values, zone, folder)
-        except InputError as error:
-            problems.append(f"iteration.{iteration}: {error}" if iteration else str(error))
+    problems = _problems_with_values(query, iterations, zone, folder)
+    problems += _clashing_ids(name, iterations, items)
     try:
         times = Schedule.parse(keys["schedule"], zone)
     except InputError as error:
@@ -70,6 +66,39 @@ def _iterations(given: Mapping[str, str], shared: Mapping[str, str]) -> dict[str
         inherited = {key: text for key, text in shared.items() if key.lower() not in overridden}
         iterations[name] = inherited | values
     return iterations or {"": dict(shared)}
+
+
+def _problems_with_values(
+    query: Query, iterations: Mapping[str, Mapping[str, str]], zone: ZoneInfo, folder: Path
+) -> list[str]:
+    """A mistake that forty iterations share is told once."""
+    by_problem: dict[str, list[str]] = {}
+    for iteration, values in iterations.items():
+        try:
+            _check_values(query, values, zone, folder)
+        except InputError as error:
+            by_problem.setdefault(str(error), []).append(iteration)
+    problems = []
+    for problem, (first, *others) in by_problem.items():
+        if others:
+            problems.append(f"iteration.{first} and {len(others)} more: {problem}")
+        else:
+            problems.append(f"iteration.{first}: {problem}" if first else problem)
+    return problems
+
+
+def _clashing_ids(name: str, iterations: Iterable[str], items: Items) -> list[str]:
+    """The job `a-b` and iteration `b` of the job `a` would give runs one Id, and only one would run."""
+
+    def id_starts(job: str, names: Iterable[str]) -> set[str]:
+        return {f"{job}-{iteration}".lower() if iteration else job.lower() for iteration in names}
+
+    ours = id_starts(name, iterations)
+    return [
+        f"its runs and those of job {other.name} would both be named {start}-TIME. Rename one."
+        for other in items.schedules.values()
+        for start in sorted(ours & id_starts(other.name, other.iterations))
+    ]
 
 
 def _check_values(query: Query, values: Mapping[str, str], zone: ZoneInfo, folder: Path) -> None:

@@ -138,3 +138,12 @@ def test_the_platforms_own_words_must_fit_its_encoding(desk):
     desk.platform(csv__encoding="ascii", status__success="Réussi")
     with pytest.raises(ConfigError, match=r"status\.success: csv\.encoding is us-ascii, which lacks 'é'"):
         load_configuration(desk.folder)
+
+
+@pytest.mark.parametrize(("key", "value"), [("rows", "data"), ("columns", "id"), ("paging", "link")])
+def test_a_raw_reply_takes_no_key_for_reading_rows(desk, key, value):
+    desk.source("api", type="rest", url="https://127.0.0.1:1")
+    desk.query("whole", source="api", path="/", format="raw", paging="none")
+    desk.query("read", source="api", path="/", format="raw", **{key: value})
+    ((problem,),) = load_configuration(desk.folder).items.problems.values()
+    assert f"read.properties: {key}: format = raw sends one reply" in problem

@@ -115,7 +115,7 @@ def test_a_login_page_or_an_error_is_not_sent(api, worker, body, headers, troubl
 
 def test_keys_for_reading_rows_are_refused(api, worker):
     server = api(lambda call: [])
-    assert "don't apply" in worker.attempt(path="x", format="raw", paging="page").message
+    assert "doesn't apply" in worker.attempt(path="x", format="raw", paging="page")
     assert not server.calls
 
 
