@@ -1,6 +1,7 @@
 """`connector cert`."""
 
 import os
+import shlex
 import sys
 import time
 from dataclasses import replace
@@ -8,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from connector.cli.options import config_option
-from connector.cli.printing import print_table
+from connector.cli.options import config_option, config_words
+from connector.cli.printing import print_steps, print_table
 from connector.config.load import load_platform
 from connector.model.errors import ConfigError, ConnectorError
 from connector.model.times import format_time
@@ -30,7 +31,8 @@ def cert() -> None:
 @config_option
 def show(config: Path) -> None:
     """Print the certificate's name, fingerprint and expiry."""
-    certificate, now = _certificate(load_platform(config).tls), time.time()
+    files, now = load_platform(config).tls, time.time()
+    certificate = _certificate(files)
     print_table(
         [
             ("Subject", certificate.subject),
@@ -42,6 +44,8 @@ def show(config: Path) -> None:
     )
     if warning := certificate.expiry_warning(now):
         click.echo(warning, err=True)
+    if _renewed(files) != files:
+        click.echo(f"This is the one in use. A renewal has begun: its files end in {_NEW}.", err=True)
 
 
 @cert.command()
@@ -74,31 +78,32 @@ def request(config: Path, subject: str, self_signed: bool, days: int) -> None:
     live_certificate, live_key = files.certificate, files.key or files.certificate
     suffix = _NEW if live_certificate.exists() or live_key.exists() else ""
     certificate_path, key_path = Path(f"{live_certificate}{suffix}"), Path(f"{live_key}{suffix}")
-    public_path = certificate_path if self_signed else live_certificate.with_suffix(f".csr{suffix}")
+    request_path = live_certificate.with_suffix(f".csr{suffix}")
+    public_path = certificate_path if self_signed else request_path
     password = (reveal(files.password) or "").encode() or None
     key, public = make_identity(subject, password, days if self_signed else None)
     contents = {key_path: public + key} if public_path == key_path else {key_path: key, public_path: public}
-    _write_pair(contents, key_path)
-    _give_to_service(key_path, config)
-    if not self_signed:
-        place = "at the top of" if certificate_path == key_path else "as"
-        click.echo(
-            f"Have your authority sign {public_path}, and save the certificate {place} {certificate_path}."
-        )
-    click.echo("Register what `connector cert export` prints with the platform.")
-    if suffix:
-        click.echo("The key in use is untouched. Then put the new one into use, which needs no restart:")
-        for path in dict.fromkeys((live_certificate, live_key)):
-            click.echo(f"  mv {path}{_NEW} {path}")
-
-
-def _write_pair(contents: dict[Path, bytes], key_path: Path) -> None:
-    for path in contents:
+    for path in (key_path, certificate_path):
         if path.exists():
             raise ConnectorError(f"{path} exists from an earlier request. Put it into use, or remove it.")
+    request_path.unlink(missing_ok=True)  # from an earlier renewal, whose key is now in use or gone
     for path, content in contents.items():
         create_file(path, content, 0o600 if path == key_path else 0o644)
         click.echo(f"Wrote {path}.")
+    _give_to_service(key_path, config)
+    steps = []
+    if not self_signed:
+        place = "at the top of" if certificate_path == key_path else "as"
+        steps.append(
+            f"Have your authority sign {public_path}, and save the certificate {place} {certificate_path}. "
+            "The request itself can't be registered."
+        )
+    steps.append(f"Register what `connector cert export{config_words(config)}` prints with the platform.")
+    if suffix:
+        moves = [shlex.join(["mv", f"{path}{_NEW}", str(path)]) for path in (live_certificate, live_key)]
+        advice = "The key in use is untouched. Put the new one into use, which needs no restart:"
+        steps.append("\n       ".join([advice, *dict.fromkeys(moves)]))
+    print_steps(steps)
 
 
 def _give_to_service(path: Path, folder: Path) -> None:
@@ -124,7 +129,7 @@ def unsigned_request_advice(files: TlsFiles, suffix: str = "") -> str | None:
     assert files.certificate
     request_path = files.certificate.with_suffix(f".csr{suffix}")
     certificate, key = Path(f"{files.certificate}{suffix}"), Path(f"{files.key or files.certificate}{suffix}")
-    if not (request_path.exists() and key.exists()):
+    if not (os.access(request_path, os.F_OK) and os.access(key, os.R_OK)):
         return None
     if certificate.exists() and (certificate != key or b"BEGIN CERTIFICATE" in key.read_bytes()):
         return None

@@ -1,8 +1,11 @@
 """`connector check`: tries what the service will do, and goes on after a failure where it can."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -12,21 +15,22 @@ from connector.cli.cert import unsigned_request_advice
 from connector.cli.check_access import check_permissions, check_state_folder
 from connector.cli.check_items import check_schedule, check_secrets, check_source, item_problems, queries_of
 from connector.cli.check_platform import check_platform
-from connector.cli.findings import Finding, Level, exit_code, print_findings
+from connector.cli.findings import Finding, Level, exit_code, failures_among, print_findings
 from connector.cli.options import config_option
-from connector.config.items import Configuration
+from connector.config.items import AGENT_FILE, PLATFORM_FILE, Configuration
 from connector.config.load import load_configuration, load_items
-from connector.model.errors import ConfigError, ConnectorError
+from connector.model.errors import ConfigError, ConnectorError, InputError
 from connector.model.times import format_time
 from connector.net.tls import Certificate, Identity, TlsFiles
 from connector.support.health import Health
-from connector.support.secrets import reveal
+from connector.support.properties import read_properties
+from connector.support.secrets import look_up, reveal
 
 
 @click.command()
 @config_option
 @click.option(
-    "--offline", is_flag=True, help="Check the files only. A missing certificate or secret is a note."
+    "--offline", is_flag=True, help="Check the files only. A missing certificate or secret is a warning."
 )
 def check(config: Path, offline: bool) -> None:
     """Try what the service will do, step by step, and say how to mend what fails.
@@ -34,8 +38,12 @@ def check(config: Path, offline: bool) -> None:
     It sends no file, runs no query and takes no request. Exits 78 for a fault in the files, and 1 for any
     other.
     """
-    failures = print_findings(_run_checks(config, offline))
-    click.echo(f"\nProblems found: {len(failures)}." if failures else "\nNo problems found.")
+    findings = print_findings(_run_checks(config, offline))
+    failures = failures_among(findings)
+    summary = f"Problems found: {len(failures)}." if failures else "No problems found."
+    if notes := sum(finding.level is Level.NOTE for finding in findings):
+        summary += f" Warnings, marked as notes: {notes}."
+    click.echo(f"\n{summary}")
     sys.exit(exit_code(failures))
 
 
@@ -43,8 +51,13 @@ def _run_checks(folder: Path, offline: bool) -> Iterator[Finding]:
     try:
         config = load_configuration(folder)
     except ConfigError as error:
-        yield from (Finding(Level.INVALID, "files", problem) for problem in error.args)
-        if folder.is_dir():
+        missing = list(_values_not_here(folder)) if offline else []
+        for problem in error.args:
+            if any(cause in problem for cause in missing):
+                yield Finding(Level.NOTE, "files", f"They are not checked in full. {problem}")
+            else:
+                yield Finding(Level.INVALID, "files", problem)
+        if os.access(folder, os.R_OK | os.X_OK):
             yield from item_problems(load_items(folder, ZoneInfo("UTC")), offline)
         return
     items = config.items
@@ -52,7 +65,7 @@ def _run_checks(folder: Path, offline: bool) -> Iterator[Finding]:
     yield from item_problems(items, offline)
     yield from _odd_settings(config)
     yield from check_permissions(config)
-    yield check_state_folder(config, offline)
+    yield _state_folder(config, offline)
     yield from _certificate_and_platform(config, offline)
     for source in items.sources.values():
         if offline:
@@ -61,6 +74,23 @@ def _run_checks(folder: Path, offline: bool) -> Iterator[Finding]:
             yield from check_source(source, queries_of(items, source))
     for schedule in items.schedules.values():
         yield check_schedule(config, schedule)
+
+
+def _values_not_here(folder: Path) -> Iterator[str]:
+    """The error of each `${…}` in the two top files that can't be looked up."""
+    for name in (PLATFORM_FILE, AGENT_FILE):
+        with suppress(InputError):  # a file that can't be read has its own fault
+            for _, _, text in read_properties(folder / name):
+                try:
+                    look_up(text, folder)
+                except InputError as error:
+                    yield str(error)
+
+
+def _state_folder(config: Configuration, offline: bool) -> Finding:
+    """Offline, whoever checks the files needn't be able to run the agent."""
+    found = check_state_folder(config, offline)
+    return replace(found, level=Level.NOTE) if offline and found.level is Level.FAILED else found
 
 
 def _odd_settings(config: Configuration) -> Iterator[Finding]:
@@ -93,7 +123,7 @@ def _is_all_there(files: TlsFiles) -> bool:
         reveal(files.password)
     except ConnectorError:
         return False
-    return all(path.exists() for path in (files.certificate, files.key, files.authority) if path)
+    return all(os.access(path, os.R_OK) for path in (files.certificate, files.key, files.authority) if path)
 
 
 def _validity(certificate: Certificate) -> Finding:

@@ -30,6 +30,8 @@ _LABELS = {
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the output. `step` is what was tried, like `source plant`."""
+
     level: Level
     step: str
     text: str
@@ -46,15 +48,18 @@ def try_step(step: str, action: Callable[[], object], success: str, failure: Lev
 
 
 def print_findings(findings: Iterable[Finding]) -> list[Finding]:
-    """Prints each as it comes, and returns those that failed."""
-    failures = []
+    """Prints each as it comes, and returns them all."""
+    printed = []
     for finding in findings:
         word, colour = _LABELS[finding.level]
         text = one_line(redact(finding.text), 2000)
         click.echo(f"{click.style(f'{word:<4}', fg=colour)}  {finding.step}: {text}")
-        if finding.level >= Level.FAILED:
-            failures.append(finding)
-    return failures
+        printed.append(finding)
+    return printed
+
+
+def failures_among(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.level >= Level.FAILED]
 
 
 def exit_code(failures: list[Finding]) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from connector.cli.options import config_option, json_option, read_time
+from connector.cli.options import config_option, json_option, not_empty, read_time
 from connector.cli.printing import print_json, print_table, to_the_second
 from connector.cli.state import find_jobs
 from connector.config.load import load_agent
@@ -17,9 +17,14 @@ from connector.journal.reports import OUTCOMES, Selection
 @click.command()
 @config_option
 @click.argument("job_id", metavar="[ID]", required=False)
-@click.option("--query", metavar="NAME", help="Only this query's jobs.")
+@click.option("--query", metavar="NAME", callback=not_empty, help="Only this query's jobs.")
 @click.option("--outcome", type=click.Choice(OUTCOMES, case_sensitive=False), help="Only jobs that ended so.")
-@click.option("--since", metavar="TIME", help="Leave out jobs that ended before, like 2026-03-04 or 24h.")
+@click.option(
+    "--since",
+    metavar="TIME",
+    callback=not_empty,
+    help="Leave out jobs that ended before, like 2026-03-04 or 24h.",
+)
 @click.option("--limit", type=click.IntRange(1, 10**9), default=50, show_default=True, help="How many jobs.")
 @json_option
 def history(
@@ -35,17 +40,19 @@ def history(
     agent = load_agent(config)
     earliest = read_time("--since", since, agent.timezone, time.time(), direction=-1) if since else None
     selection = Selection(job_id, query and query.lower(), outcome, earliest)
-    jobs = find_jobs(agent, selection, limit)
+    found = find_jobs(agent, selection, limit + 1)
+    jobs = found[:limit]
     if as_json:
         print_json(jobs)
     elif not jobs:
         click.echo("No jobs yet." if selection == Selection() else "No job matches.")
     else:
         print_table([_row(job) for job in jobs], ("Id", "Query", "Due", "State", "Attempts", "Message"))
-        for job in jobs if job_id else []:
+    if job_id and not as_json:
+        for job in jobs:  # one for each revision of the request
             click.echo()
             print_table(_events(job) + _details(job))
-    if len(jobs) == limit and not as_json:
+    if len(found) > limit and not as_json:
         click.echo(f"These are the newest {limit}. --limit shows more.", err=True)
 
 
@@ -66,7 +73,12 @@ def _events(job: dict[str, Any]) -> list[tuple[str, object]]:
 
 
 def _details(job: dict[str, Any]) -> list[tuple[str, object]]:
-    details = [("requested by", job["requested_by"]), ("SQL hash", job["sql_hash"]), ("bytes", job["size"])]
+    details = [
+        ("requested by", job["requested_by"]),
+        ("SQL hash", job["sql_hash"]),
+        ("rows", job["row_count"]),
+        ("bytes", job["size"]),
+    ]
     details += [("SHA-256", digest) for digest in job["digests"]]
     details += [("kept", file["path"] or f"{file['name']}, in the journal") for file in job["kept_files"]]
-    return [(name, value) for name, value in details if value]
+    return [(name, value) for name, value in details if value not in (None, "")]

@@ -2,18 +2,20 @@
 
 import os
 import re
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from connector.cli.options import config_option
+from connector.cli.options import config_option, config_words
+from connector.cli.printing import print_steps
 from connector.cli.systemd import Service
 from connector.config.agent import AGENT_KEYS
 from connector.config.items import AGENT_FILE, PLATFORM_FILE
+from connector.config.load import load_agent
 from connector.config.queries import QUERY_KEYS
 from connector.config.schedules import JOB_KEYS
 from connector.model.errors import ConnectorError
@@ -89,10 +91,27 @@ def _install_service(service: Service, folder: Path, root: Path) -> int:
     if os.geteuid() != 0 or not shutil.which("systemd-sysusers"):
         raise ConnectorError("--systemd needs root, on a host with systemd. Use sudo, or leave it out.")
     service.require_own_unit(folder, root)
+    service.require_own_folder(folder, root)
     _write(root / f"etc/sysusers.d/{service.name}.conf", service.sysusers_line())
     group = service.make_user(root)
-    _write(service.unit_path(root), service.unit_text(folder))
+    unit, text = service.unit_path(root), service.unit_text(folder)
+    _write(unit, text)
+    if unit.read_text() != text:
+        click.echo(
+            "It differs from this release's unit. To get that, move it away, run this again, "
+            "and run `systemctl daemon-reload`."
+        )
     return group
+
+
+def _warn_of_shared_state(folder: Path, service: Service) -> None:
+    """As in a folder that was copied from the first platform's."""
+    with suppress(ConnectorError):  # `connector check` reports those
+        if load_agent(folder).state_dir == Service(instance=None).state_dir:
+            click.echo(
+                f"Set state_dir = {service.state_dir} in {folder / AGENT_FILE}. "
+                "It now names the first platform's state folder."
+            )
 
 
 def _open_to_group(folder: Path, group: int) -> None:
@@ -131,10 +150,12 @@ def init(context: click.Context, config: Path, systemd: bool, instance: str | No
         group = _install_service(service, config, root.absolute())
         folder = root.absolute() / config.relative_to("/")
         _write_config(folder, str(service.state_dir) if instance else None, group)
+        if instance:
+            _warn_of_shared_state(folder, service)
     else:
         folder = config
         _write_config(folder, None if config == usual.config_dir else "state", group=None)
-    option = "" if config == usual.config_dir else f" --config {shlex.quote(str(folder))}"
+    option = config_words(config)
     steps = [
         f"Set service_url and file_handler_url in {folder / PLATFORM_FILE}",
         f"connector cert request --subject CN=NAME --self-signed{option}",
@@ -143,6 +164,4 @@ def init(context: click.Context, config: Path, systemd: bool, instance: str | No
         f"connector check{option}",
         f"systemctl enable --now {service.name}" if systemd else f"connector run{option}",
     ]
-    click.echo("\nNext:")
-    for number, step in enumerate(steps, start=1):
-        click.echo(f"  {number}. {step}")
+    print_steps(steps)

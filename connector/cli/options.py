@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import os
 import re
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, time, timedelta
@@ -16,17 +18,31 @@ from connector.model.times import Instant, in_utc
 from connector.model.units import parse_duration
 
 BAD_CONFIGURATION = 78  # the exit code, after which systemd doesn't restart
+_USUAL_CONFIG = "/etc/connector"
 
 config_option = click.option(
     "--config",
     type=click.Path(file_okay=False, readable=False, path_type=Path),
     envvar="CONNECTOR_CONFIG",
-    default="/etc/connector",
+    default=_USUAL_CONFIG,
     callback=lambda context, option, path: path.absolute(),
     metavar="DIR",
     help="The config folder. By default $CONNECTOR_CONFIG, then /etc/connector.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def config_words(folder: Path) -> str:
+    """What a command that we suggest must end in, to work on this folder and not on another platform's."""
+    implied = Path(os.environ.get("CONNECTOR_CONFIG") or _USUAL_CONFIG).absolute()
+    return "" if folder == implied else f" --config {shlex.quote(str(folder))}"
+
+
+def not_empty(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """An unset shell variable must not come to mean every source, or for ever."""
+    if text is not None and not text.strip():
+        raise click.BadParameter("it is empty.")
+    return text
 
 
 def _pairs(context: click.Context, argument: click.Parameter, given: Sequence[str]) -> dict[str, Any]:

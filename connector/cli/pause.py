@@ -1,24 +1,34 @@
 """`connector pause` and `connector resume`."""
 
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from connector.cli.options import config_option, read_time
+from connector.cli.options import config_option, not_empty, read_time
 from connector.cli.state import open_journal, wake_agent
+from connector.config.items import Items
 from connector.config.load import load_agent, load_items
 from connector.journal.store import Journal
 from connector.model.errors import InputError
 from connector.model.outages import ALL_SOURCES, Pause, Scope
 from connector.model.times import format_time
 
+_JOBS_WITHOUT_A_SLOT = 10  # endpoint checks, and jobs that are slow to connect
+
 
 @click.command()
 @config_option
-@click.argument("source", required=False)
-@click.option("--until", metavar="TIME", help="Resume by itself then, like 2026-03-04T06:00, 06:00 or 2h.")
+@click.argument("source", required=False, callback=not_empty)
+@click.option(
+    "--until",
+    metavar="TIME",
+    callback=not_empty,
+    help="Resume by itself then, like 2026-03-04T06:00, 06:00 or 2h.",
+)
 def pause(config: Path, source: str | None, until: str | None) -> None:
     """Start no jobs on a source, or on any, for a maintenance window.
 
@@ -26,8 +36,8 @@ def pause(config: Path, source: str | None, until: str | None) -> None:
     """
     agent, now = load_agent(config), time.time()
     items = load_items(config, agent.timezone)
-    if source and f"source {source.lower()}" not in items.problems:
-        items.source(source)  # refuses an unknown name
+    if source and source.lower() not in _source_names(items):
+        items.source(source)  # refuses it, and suggests another
     end = read_time("--until", until, agent.timezone, now, direction=1) if until else None
     if end is not None and end <= now:
         raise InputError(f"--until: {format_time(end)} has passed.")
@@ -35,46 +45,70 @@ def pause(config: Path, source: str | None, until: str | None) -> None:
     with open_journal(agent) as journal, journal.together():
         journal.holds.save_pause(new)
         journal.lines.unpark()  # or the agent would go on trying a source that is down
-        running = [
-            job["id"]
-            for job in journal.reports.open_jobs(agent.max_concurrent_jobs + 10)
-            if job["state"] == "running"
-            and (query := items.queries.get(job["query"]))
-            and new.source in (ALL_SOURCES, query.source.lower())
-        ]
+        others = _pauses_now(journal, now).values()
+        open_jobs = journal.reports.open_jobs(agent.max_concurrent_jobs + _JOBS_WITHOUT_A_SLOT)
     is_running = wake_agent(agent)
     click.echo(f"Now {new.describe()}.")
+    for other in others:
+        overlaps = ALL_SOURCES in (new.source, other.source)
+        if overlaps and _end(other) > _end(new):
+            click.echo(f"But from before, {other.describe()}.")
+    running = [job["id"] for job in open_jobs if job["state"] == "running" and _covers(new, job, items)]
     if running and is_running:
         click.echo(f"Still running: {', '.join(running)}. `connector status` shows when that has finished.")
 
 
 @click.command()
 @config_option
-@click.argument("source", required=False)
+@click.argument("source", required=False, callback=not_empty)
 def resume(config: Path, source: str | None) -> None:
     """End a source's pause, or all pauses."""
     agent, now = load_agent(config), time.time()
-    sources = load_items(config, agent.timezone).sources
+    items = load_items(config, agent.timezone)
     with open_journal(agent) as journal, journal.together():
-        pauses = {name: pause for name, pause in journal.holds.pauses().items() if pause.is_on(now)}
-        if source and source.lower() not in pauses.keys() | sources.keys():
-            raise InputError(f"There is no source named {source}. `connector status` shows what is paused.")
-        ended = [
-            pause for name, pause in pauses.items() if not source or name in (source.lower(), ALL_SOURCES)
-        ]
+        pauses = _pauses_now(journal, now)
+        ended = list(pauses.values())
+        if source:
+            name = source.lower()
+            if name not in pauses and name not in _source_names(items):
+                items.source(source)  # refuses it, and suggests another
+            ended = [pause for pause in ended if pause.source in (name, ALL_SOURCES)]
+            if ALL_SOURCES in pauses:
+                _keep_paused(journal, _source_names(items) - {name}, pauses)
         for pause in ended:
             journal.holds.save_pause(replace(pause, until=now))
-        if source and ALL_SOURCES in pauses:  # the others stay paused, each now in its own name
-            for name in sources.keys() - pauses.keys() - {source.lower()}:
-                journal.holds.save_pause(replace(pauses[ALL_SOURCES], source=name))
         _try_sources_again(journal, now, only=source)
     wake_agent(agent)
-    what = f"Source {source}" if source else "Every source"
-    click.echo(
-        f"{what} takes jobs again."
-        if ended
-        else f"{source or 'No source'} was {'not ' if source else ''}paused."
-    )
+    if ended:
+        click.echo(f"Source {source} takes jobs again." if source else "Every source takes jobs again.")
+    else:
+        click.echo(f"Source {source} was not paused." if source else "No source was paused.")
+
+
+def _source_names(items: Items) -> set[str]:
+    """With those whose file has an error, since the agent may have their last good version."""
+    return {label.removeprefix("source ") for label in items.digests if label.startswith("source ")}
+
+
+def _pauses_now(journal: Journal, now: float) -> dict[str, Pause]:
+    return {name: pause for name, pause in journal.holds.pauses().items() if pause.is_on(now)}
+
+
+def _end(pause: Pause) -> float:
+    return math.inf if pause.until is None else pause.until
+
+
+def _covers(pause: Pause, job: dict[str, Any], items: Items) -> bool:
+    query = items.queries.get(job["query"])
+    return pause.source == ALL_SOURCES or (query is not None and query.source.lower() == pause.source)
+
+
+def _keep_paused(journal: Journal, names: set[str], pauses: dict[str, Pause]) -> None:
+    """The pause of every source ends, so each of these goes on in its own name, for as long as before."""
+    of_all = pauses[ALL_SOURCES]
+    for name in names:
+        if name not in pauses or _end(pauses[name]) < _end(of_all):
+            journal.holds.save_pause(replace(of_all, source=name))
 
 
 def _try_sources_again(journal: Journal, now: float, only: str | None) -> None:

@@ -34,5 +34,11 @@ def print_table(rows: Sequence[Sequence[object]], headings: Sequence[str] = ()) 
     click.echo(table_text(rows, headings))
 
 
+def print_steps(steps: Sequence[str]) -> None:
+    click.echo("\nNext:")
+    for number, step in enumerate(steps, start=1):
+        click.echo(f"  {number}. {step}")
+
+
 def to_the_second(time: str) -> str:
     return f"{time[:19]}Z"

@@ -56,14 +56,20 @@ class Service:
     def require_own_unit(self, folder: Path, root: Path) -> None:
         """Otherwise the operator would be told to start the unit of another platform."""
         path = self.unit_path(root)
-        if not path.exists():
-            return
-        served = re.search(r"(?m)^ExecStart=.* --config (.*)", path.read_text())
-        if (served[1].strip() if served else str(Service(None).config_dir)) != _command([folder]):
+        if path.exists() and not _serves(path, folder):
             raise ConnectorError(
                 f"{path} exists, and runs another config folder. For a second platform on this host, "
                 "run `connector init --systemd --instance NAME` with a new name."
             )
+
+    def require_own_folder(self, folder: Path, root: Path) -> None:
+        """Two units on one folder would share a key and a state folder."""
+        own = self.unit_path(root)
+        for other in sorted(own.parent.glob(f"{SERVICE_USER}*.service")):
+            if other != own and other.is_file() and _serves(other, folder):
+                raise ConnectorError(
+                    f"{other} already runs {folder}. Give each platform a folder of its own."
+                )
 
     def make_user(self, root: Path) -> int:
         """Returns its group's id."""
@@ -75,6 +81,13 @@ class Service:
         if not group:
             raise ConnectorError(f"The user {self.name} couldn't be made: {made.stderr.strip()}")
         return int(group[1])
+
+
+def _serves(unit: Path, folder: Path) -> bool:
+    start = re.search(r'(?m)^ExecStart=.*connector"? run(?:.* --config[ =](.*))?', unit.read_text())
+    if not start:
+        return False
+    return (start[1] or str(Service(instance=None).config_dir)).strip() == _command([folder])
 
 
 def _command(words: list[object]) -> str:

@@ -1,6 +1,6 @@
 """A loaded config folder."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -39,20 +39,26 @@ class Items:
     def counts(self) -> str:
         return f"Sources: {len(self.sources)}, queries: {len(self.queries)}, jobs: {len(self.schedules)}."
 
-    def new_problems(self, known: Collection[str], digests: Mapping[str, str]) -> dict[str, list[str]]:
-        """Leaves out those of an agent that has problems with the `known` labels, and these digests."""
-        return {
-            label: problems
-            for label, problems in self.problems.items()
-            if label not in known or self.digests.get(label) != digests.get(label)
-        }
+    def lies_outside(self, label: str, problem: str) -> bool:
+        """Whether the item's own files may be right, and only lack something that they name."""
+        return any(cause in problem for cause in self.outside_causes.get(label, ()))
+
+    def follows_from_another(self, problem: str) -> bool:
+        """Whether it only says that an item which this one needs is disabled."""
+        causes = (cause for problems in self.problems.values() for cause in problems)
+        return any(cause != problem and cause in problem for cause in causes)
 
     def require_as_tried(self, digests: Mapping[str, str], previous: "Items") -> None:
         """The agent may find what a command did not, since it has its own user and environment."""
+        new_problems = []
+        for label, problems in self.problems.items():
+            is_unchanged = self.digests[label] == previous.digests.get(label) == digests.get(label)
+            if not (is_unchanged and label in previous.problems):
+                new_problems += problems
+        if new_problems:
+            raise ConfigError("The agent, with its own user and environment, finds this:", *new_problems)
         if self.digests != digests:
             raise ConfigError("The files changed while they were tried. Run the command again.")
-        if problems := self.new_problems(previous.problems, previous.digests):
-            raise ConfigError(*(problem for found in problems.values() for problem in found))
 
     def kept_versions(self) -> list[str]:
         kinds = {"source": self.sources.keys(), "query": self.queries.keys(), "job": self.schedules.keys()}

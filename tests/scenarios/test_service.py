@@ -58,6 +58,31 @@ def test_init_writes_a_unit_that_systemd_accepts_and_rates_as_safe(tmp_path):
     assert (EXAMPLES / "connector.service").read_text() == UNIT_TEMPLATE.read_text()
 
 
+def test_a_second_platform_gets_a_unit_a_user_and_folders_of_its_own(tmp_path):
+    require_root()
+    program("systemd-sysusers", "systemd")
+
+    def init(*options):
+        command = [sys.executable, "-m", "connector", "init", "--systemd", "--root", tmp_path, *options]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert init().returncode == 0
+    assert "--instance NAME" in init("--config", "/etc/second").stderr
+    assert "already runs /etc/connector" in init("--instance", "test", "--config", "/etc/connector").stderr
+    steps = init("--instance", "test").stdout
+    assert "connector check --config /etc/connector-test" in steps
+    assert steps.endswith("systemctl enable --now connector-test\n")
+    unit = (tmp_path / "etc/systemd/system/connector-test.service").read_text()
+    for line in (
+        "User=connector-test",
+        "StateDirectory=connector-test",
+        "reload --config /etc/connector-test",
+    ):
+        assert f"{line}\n" in unit
+    settings = (tmp_path / "etc/connector-test/connector.properties").read_text()
+    assert "\nstate_dir = /var/lib/connector-test\n" in settings
+
+
 @pytest.mark.parametrize("in_use", [False, True])
 def test_a_wal_source_is_read_through_a_read_only_mount(desk, in_use):
     """As under the unit's ProtectSystem=strict."""
