@@ -11,7 +11,7 @@ from pathlib import Path
 from connector.cli.findings import Finding, Level, try_step
 from connector.cli.state import has_journal, open_journal
 from connector.cli.systemd import SERVICE_USER
-from connector.config.items import FOLDERS, PLATFORM_FILE, Configuration
+from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration
 from connector.journal.folder import user_name
 from connector.model.units import format_size
 from connector.results.spool import JOURNAL_RESERVE
@@ -95,6 +95,8 @@ def _files_with_secrets(config: Configuration) -> Iterator[Path]:
     proxy_password = platform.proxy.password if platform.proxy else None
     if _has_literal_secret([platform.tls.password, proxy_password, *platform.s3.values()]):
         yield config.folder / PLATFORM_FILE
+    if config.agent.journal and _has_literal_secret([config.agent.journal.password]):
+        yield config.folder / AGENT_FILE
     for source in config.items.sources.values():
         if _has_literal_secret(source.options.values()):
             yield config.folder / f"sources/{source.name}.properties"
@@ -137,4 +139,8 @@ def check_state_folder(config: Configuration, offline: bool) -> Finding:
         return Finding(
             level, "state folder", f"Only {format_size(free)} is free, so jobs wait. Free some space."
         )
+    if config.agent.journal:
+        if offline:
+            return Finding(Level.OK, "state folder", f"{folder}, with {format_size(free)} free.")
+        return try_step("journal", open_it, f"PostgreSQL has it in the schema {config.agent.journal.schema}.")
     return try_step("state folder", open_it, f"{folder}, with {format_size(free)} free.", Level.INVALID)

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from connector.config.agent import AgentSettings
@@ -11,8 +12,9 @@ from connector.daemon.chores import FINISHED_BY_COMMANDS
 from connector.daemon.control import ask_agent
 from connector.journal.folder import as_owner, make_folder, user_name
 from connector.journal.reports import Selection
+from connector.journal.shared.address import Host, JournalAddress
 from connector.journal.sqlite import needs_upgrade
-from connector.journal.store import JOURNAL_FILE, Journal
+from connector.journal.store import JOURNAL_FILE, MOVED_FILE, Journal
 from connector.model.errors import ConnectorError, InputError, quoted
 from connector.model.jobs import Finished
 from connector.model.times import Clock
@@ -20,14 +22,29 @@ from connector.model.times import Clock
 
 def has_journal(agent: AgentSettings) -> bool:
     folder = agent.state_dir
+    if agent.journal:
+        return True
     if folder.exists() and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
         owner = user_name(folder.stat().st_uid)
         raise ConnectorError(f"{folder} belongs to {owner}. Run this with sudo, or as that user.")
-    return (folder / JOURNAL_FILE).exists()
+    return (folder / JOURNAL_FILE).exists() or (folder / MOVED_FILE).exists()
 
 
 @contextmanager
 def open_journal(agent: AgentSettings) -> Iterator[Journal]:
+    with _open_shared(agent.state_dir, agent.journal) if agent.journal else _open_local(agent) as journal:
+
+        def leave_for_the_log(job: Finished) -> None:
+            with journal.together():
+                earlier = journal.fact(FINISHED_BY_COMMANDS) or []
+                journal.set_fact(FINISHED_BY_COMMANDS, [*earlier, asdict(job)])
+
+        journal.bells.finished = leave_for_the_log
+        yield journal
+
+
+@contextmanager
+def _open_local(agent: AgentSettings) -> Iterator[Journal]:
     folder = agent.state_dir
     if not has_journal(agent):
         make_folder(folder)
@@ -38,19 +55,34 @@ def open_journal(agent: AgentSettings) -> Iterator[Journal]:
                 "had upgraded it. Restart the agent first."
             )
         with closing(Journal(folder, Clock())) as journal:
-
-            def leave_for_the_log(job: Finished) -> None:
-                with journal.together():
-                    earlier = journal.fact(FINISHED_BY_COMMANDS) or []
-                    journal.set_fact(FINISHED_BY_COMMANDS, [*earlier, asdict(job)])
-
-            journal.bells.finished = leave_for_the_log
             yield journal
 
 
+def _open_shared(folder: Path, address: JournalAddress) -> AbstractContextManager[Journal]:
+    from connector.journal.shared.opening import open_for_command  # it needs psycopg, which is optional
+
+    return closing(open_for_command(folder, address))
+
+
+def shared_hosts(agent: AgentSettings) -> list[Host]:
+    """The hosts on the shared journal, if there is one."""
+    if agent.journal is None:
+        return []
+    from connector.journal.shared.lease import Lease
+
+    with closing(Lease(agent.journal)) as lease:
+        return lease.hosts()
+
+
 def wake_agent(agent: AgentSettings) -> bool:
-    """After a change to the journal. Returns whether an agent is there to act on it."""
-    return ask_agent(agent.state_dir) is not None
+    """After a change to the journal. Returns whether an agent, on any host, is there to act on it."""
+    is_here = ask_agent(agent.state_dir) is not None
+    if agent.journal is None:
+        return is_here
+    from connector.journal.shared.lease import Lease
+
+    with closing(Lease(agent.journal)) as lease:
+        return lease.wake_the_holder()
 
 
 def find_jobs(agent: AgentSettings, selection: Selection, limit: int) -> list[dict[str, Any]]:

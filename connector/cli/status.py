@@ -52,6 +52,12 @@ def _show(report: dict[str, Any], as_json: bool, replaces_last: bool) -> None:
 def _paragraphs(report: dict[str, Any]) -> list[str]:
     warning, error = click.style("Warning", fg="yellow"), click.style("Error", fg="red")
     paragraphs = [table_text(_summary(report))]
+    if report["hosts"]:
+        columns = ("name", "state_dir", "role", "version", "config", "last_heartbeat")
+        hosts = [[host[column] for column in columns] for host in report["hosts"]]
+        paragraphs.append(
+            table_text(hosts, ("Host", "State folder", "Role", "Version", "Config", "Heartbeat"))
+        )
     for problem in report["problems"]:
         label = click.style("STALLED", fg="red") if problem["stalled"] else warning
         since = f" since {problem['since']}" if problem["since"] else ""
@@ -76,8 +82,9 @@ def _summary(report: dict[str, Any]) -> list[tuple[str, str]]:
     counts = ", ".join(f"{count} {name}" for name, count in report["jobs"].items() if count)
     results = f"results: {spool['unsent_files']} ({format_size(spool['unsent_bytes'])})"
     limit = f"spool_limit is {format_size(spool['limit_bytes'])}"
+    doing = "standby" if report["role"] == "standby" else "running"
     rows = [
-        ("Agent", f"running, process {report['pid']}" if report["running"] else "not running"),
+        ("Agent", f"{doing}, process {report['pid']}" if report["running"] else "not running"),
         ("Platform", f"{report['connector_name']} at {report['service_url']}"),
         ("Polling", "on" if report["polling"] else "off: remote_query_execution_enabled is false"),
         ("Last good poll", report["last_poll"] or "never"),

@@ -5,11 +5,14 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any
 
-from connector.cli.state import has_journal, open_journal
+from connector.cli.state import has_journal, open_journal, shared_hosts
 from connector.config.items import Configuration
 from connector.daemon.control import ask_agent
 from connector.daemon.problems import Problem
+from connector.daemon.snapshot import NO_WORK
+from connector.journal.database import JournalUnavailable
 from connector.journal.reports import OUTBOX_FIGURES
+from connector.journal.shared.address import Host
 from connector.model.errors import ConnectorError
 from connector.model.outages import ALL_SOURCES, Pause
 from connector.model.times import format_time
@@ -29,6 +32,7 @@ class _Saved:
     last_success: dict[str, float] = field(default_factory=dict)
     pauses: list[Pause] = field(default_factory=list)
     failed_schedules: list[dict[str, Any]] = field(default_factory=list)
+    hosts: list[Host] = field(default_factory=list)
 
 
 def _read_journal(config: Configuration, now: float) -> _Saved:
@@ -50,6 +54,7 @@ def _read_journal(config: Configuration, now: float) -> _Saved:
             last_success=journal.fact("last_success") or {},
             pauses=[pause for pause in journal.holds.pauses().values() if pause.is_on(now)],
             failed_schedules=failed,
+            hosts=shared_hosts(config.agent),
         )
 
 
@@ -61,12 +66,11 @@ def _without_agent(config: Configuration) -> dict[str, Any]:
         certificate = load_material(config.platform.tls).certificate
     except ConnectorError as error:
         problems.append(Problem("Certificate", str(error)))
-    return {
+    return NO_WORK | {
         "pid": None,
+        "role": None,
         "polling": config.platform.enabled,
-        "last_success": {},
         "problems": [problem.as_json() for problem in problems],
-        "progress": {},
         "item_problems": config.items.problems,
         "items_kept": [],
         "certificate": certificate and asdict(certificate),
@@ -77,7 +81,7 @@ def _reason(job: dict[str, Any], agent: dict[str, Any], is_first_in_line: bool, 
     query, progress = job["query"], agent["progress"].get(job["id"], {})
     if job["state"] == "waiting" and datetime.fromisoformat(job["due"]).timestamp() > now:
         return "it is not due yet."
-    if not agent["pid"]:
+    if agent["role"] != "active":
         return "the agent is not running."
     if job["state"] == "running":
         began = f"attempt {len(job['attempts'])} began at {job['attempts'][-1]['started_at']}"
@@ -124,21 +128,55 @@ def _certificate(certificate: Certificate) -> dict[str, str]:
     return {"subject": certificate.subject, "fingerprint": certificate.fingerprint, "expires": expires}
 
 
+def _host(host: Host) -> dict[str, str]:
+    return {
+        "name": host.name,
+        "state_dir": host.state_dir,
+        "role": host.role,
+        "version": host.version,
+        "config": host.config,
+        "last_heartbeat": format_time(host.heartbeat),
+    }
+
+
+def _differences(hosts: list[Host]) -> list[Problem]:
+    if len({host.config for host in hosts if host.role in ("active", "standby")}) <= 1:
+        return []
+    message = (
+        "Their configs differ, so a request could get another answer after a takeover. "
+        "Copy the files to every host, and reload or restart there."
+    )
+    return [Problem("Hosts", message)]
+
+
 def status_report(config: Configuration) -> dict[str, Any]:
     now = time.time()
-    saved = _read_journal(config, now)
     agent = ask_agent(config.agent.state_dir) or _without_agent(config)
+    problems = list(agent["problems"])
+    try:
+        saved = _read_journal(config, now)
+    except JournalUnavailable as error:
+        saved = _Saved()
+        problems.append(Problem("Reading the journal", str(error), stalled=True).as_json())
+    # The jobs are the active host's, wherever that is.
+    active = agent
+    for host in saved.hosts:
+        if host.role == "active" and host.snapshot and agent["role"] != "active":
+            active = host.snapshot
+            problems += [found | {"what": f"{found['what']}, on {host.name}"} for found in active["problems"]]
+    problems += [problem.as_json() for problem in _differences(saved.hosts)]
     last = {
-        name: agent["last_success"].get(name) or saved.last_success.get(name) for name in ("poll", "upload")
+        name: active["last_success"].get(name) or saved.last_success.get(name) for name in ("poll", "upload")
     }
     certificate = Certificate(**agent["certificate"]) if agent["certificate"] else None
-    problems = agent["problems"]
     if certificate and (warning := certificate.expiry_warning(now)):
         problems.append(Problem("Certificate", warning).as_json())
     return {
         "healthy": not any(problem["stalled"] for problem in problems),
         "running": agent["pid"] is not None,
         "pid": agent["pid"],
+        "role": agent["role"],
+        "hosts": [_host(host) for host in saved.hosts],
         "connector_name": config.platform.connector_name,
         "service_url": config.platform.service_url,
         "polling": agent["polling"],
@@ -152,7 +190,7 @@ def status_report(config: Configuration) -> dict[str, Any]:
             for label, found in agent["item_problems"].items()
         ],
         "jobs": saved.counts,
-        "open_jobs": _open_jobs(saved.open_jobs, agent, now),
+        "open_jobs": _open_jobs(saved.open_jobs, active, now),
         "spool": saved.outbox | {"limit_bytes": config.agent.spool_limit},
         "certificate": certificate and _certificate(certificate),
     }

@@ -1,14 +1,18 @@
 """connector.properties: the agent itself."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from connector.journal.shared.address import JournalAddress
 from connector.model.errors import InputError, quoted
 from connector.model.times import parse_zone
 from connector.model.units import parse_count, parse_size
-from connector.support.keys import Key, choice, duration
+from connector.support.extras import require_module
+from connector.support.keys import Key, choice, duration, read_keys
+from connector.support.secrets import Secret, SecretUrl, is_reference
 
 
 def _listen_address(text: str) -> tuple[str, int] | None:
@@ -30,6 +34,15 @@ AGENT_KEYS = (
     Key("metrics_listen", _listen_address, "host:port for /metrics and /healthz.", "off"),
     Key("log_level", choice("debug", "info", "warning", "error"), "debug, info, warning or error.", "info"),
     Key("log_format", choice("text", "json"), "text or json.", "text"),
+    Key("journal_url", SecretUrl, "For standby hosts: the postgresql:// URL of the journal that they share."),
+    Key("journal_username", str, "The login to that database."),
+    Key("journal_password", Secret, "The login's password."),
+    Key(
+        "lease",
+        duration(2, 3600),
+        "How long the active host may be silent before a standby takes over.",
+        "10s",
+    ),
 )
 
 
@@ -44,3 +57,20 @@ class AgentSettings:
     metrics_listen: tuple[str, int] | None
     log_level: str
     log_format: str
+    journal: JournalAddress | None = None  # without one, the journal is in the state folder
+
+
+def read_agent(given: Mapping[str, str], folder: Path, connector_name: Callable[[], str]) -> AgentSettings:
+    """`connector_name` is asked only for a shared journal, which keeps connectors apart by it."""
+    keys = read_keys(given, AGENT_KEYS, folder)
+    url, username, password, lease = (
+        keys.pop(name) for name in ("journal_url", "journal_username", "journal_password", "lease")
+    )
+    if url is None:
+        if username or password:
+            raise InputError("journal_username and journal_password need a journal_url.")
+        return AgentSettings(**keys)
+    if not is_reference(url.text) and not url.text.startswith(("postgresql://", "postgres://")):
+        raise InputError("journal_url: write it like postgresql://db.example/connector.")
+    require_module("psycopg", "postgresql")
+    return AgentSettings(**keys, journal=JournalAddress(url, username, password, lease, connector_name()))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from connector.config.agent import AGENT_KEYS, AgentSettings
+from connector.config.agent import AGENT_KEYS, AgentSettings, read_agent
 from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configuration, Items
 from connector.config.queries import parameters_in_file_name, read_query
 from connector.config.schedules import read_job
@@ -93,7 +93,7 @@ def load_agent(folder: Path) -> AgentSettings:
 
     def read() -> AgentSettings:
         values = _top_values(folder, AGENT_FILE, PLATFORM_FILE, PLATFORM_KEYS)
-        return AgentSettings(**read_keys(values, AGENT_KEYS, folder))
+        return read_agent(values, folder, connector_name=lambda: load_platform(folder).connector_name)
 
     return _in_file(folder / AGENT_FILE, read)
 

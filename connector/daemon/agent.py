@@ -2,15 +2,10 @@
 
 import time
 from contextlib import suppress
-from typing import Any
 
-from connector import __version__
 from connector.daemon.chores import Chores
-from connector.daemon.control import serve_control
 from connector.daemon.loops import Loop
-from connector.daemon.reloading import Reloader
-from connector.daemon.snapshot import snapshot
-from connector.daemon.supervisor import Events, Supervisor
+from connector.daemon.supervisor import Supervisor
 from connector.journal.database import JournalUnavailable
 from connector.model.units import format_duration
 from connector.net.tls import Identity
@@ -26,8 +21,8 @@ _LAST_DELIVERY_SECONDS = 15.0
 class Agent:
     """What `connector run` has with `--once` and without. Only the main thread calls it."""
 
-    def __init__(self, stages: Stages, identity: Identity, pool: WorkerPool, events: Events) -> None:
-        self.stages, self.identity, self.pool = stages, identity, pool
+    def __init__(self, stages: Stages, identity: Identity, pool: WorkerPool, supervisor: Supervisor) -> None:
+        self.stages, self.pool, self.supervisor = stages, pool, supervisor
         self.chores = Chores(stages, identity)
         health, poller, sweeper = stages.health, stages.poller, stages.sweeper
         # Each patience is above the longest deadline that the step's own network calls have.
@@ -38,8 +33,9 @@ class Agent:
         self.results = Loop("results", stages.results.step, health, patience=120)
         self.statuses = Loop("statuses", stages.statuses.step, health, patience=600)
         self.housework = Loop("chores", self.chores.step, health, patience=300)
-        self.reloader = Reloader(stages.config, reloaded=self._wake_all)
-        self.supervisor = Supervisor(stages, events, self.reloader, self.stuck_loops)
+        self._loops = (
+            self.poll, self.sweep, self.schedule, self.dispatch, self.results, self.statuses, self.housework
+        )  # fmt: skip
         self._connect_bells()
 
     def _connect_bells(self) -> None:
@@ -61,16 +57,7 @@ class Agent:
         stages.results.sender_ended = self.results.wake
 
     def begin(self) -> None:
-        """Says what it is, and starts to send what the last run left."""
-        config = self.stages.config
-        serve_control(config.agent.state_dir, self._answer_command)
-        log.info("connector-agent %s is starting as %s.", __version__, config.platform.connector_name)
-        if config.platform.enabled:
-            interval = format_duration(config.platform.poll_interval)
-            log.info("Polling %s every %s.", config.platform.service_url, interval)
-        else:
-            log.warning("Polling is off. Set remote_query_execution_enabled = true to take requests.")
-        self.reloader.log_items()
+        """Starts to send what the last run left."""
         self.chores.warn_of_expiry()
         self.chores.log_what_commands_finished()
         self.results.start()
@@ -109,18 +96,19 @@ class Agent:
             self.chores.save_last_successes()
         log.info("Stopped.")
 
-    def stuck_loops(self) -> list[str]:
-        loops = (self.poll, self.sweep, self.schedule, self.dispatch, self.results, self.statuses)
-        return [loop.name for loop in (*loops, self.housework) if loop.is_stuck()]
+    def stop_loops(self) -> None:
+        """When the lease is lost. A step that is under way ends at its next use of the journal."""
+        for loop in self._loops:
+            loop.stop()
 
-    def _wake_all(self) -> None:
+    def end_workers(self) -> None:
+        if self.dispatch.is_alive():
+            self.dispatch.join(1)  # any longer, and it hangs in a call that has nothing to do with the pool
+        self.pool.close()
+
+    def stuck_loops(self) -> list[str]:
+        return [loop.name for loop in self._loops if loop.is_stuck()]
+
+    def wake_all(self) -> None:
         for loop in (self.dispatch, self.results, self.statuses, self.schedule):
             loop.wake()
-
-    def _answer_command(self, message: dict[str, Any]) -> dict[str, Any]:
-        if "reload" in message:
-            return {"error": self.reloader.reload(tried=message["reload"])}
-        self._wake_all()
-        with suppress(JournalUnavailable):
-            self.chores.log_what_commands_finished()
-        return snapshot(self.stages, self.identity)

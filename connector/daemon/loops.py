@@ -72,6 +72,8 @@ class Loop(threading.Thread):
         try:
             pause = self._step()
         except JournalUnavailable as error:
+            if self._stops:  # its journal was closed under it
+                return 0
             self._journal_failed = True
             self._health.failed(_WRITING_JOURNAL, error)
             return 1

@@ -2,26 +2,25 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
+from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from connector.daemon.problems import all_problems
+from connector.daemon.front import Front
 from connector.daemon.snapshot import last_successes
+from connector.journal.database import JournalUnavailable
 from connector.journal.reports import OPEN_STATES, OUTCOMES
 from connector.model.errors import ConnectorError
 from connector.model.failures import Trouble
 from connector.model.jobs import Outcome
 from connector.model.outages import ALL_SOURCES, Scope
-from connector.net.tls import Identity
 from connector.stages.handlers import spooled_bytes
 from connector.stages.stages import Stages
-
-_SECONDS = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 14400)
 
 
 def _gauge(name: str, meaning: str, value: float | None) -> Metric:
@@ -38,30 +37,37 @@ def _gauges(name: str, meaning: str, label: str, values: Mapping[str, float]) ->
 class _Readings(Collector):
     """Read afresh for each scrape."""
 
-    def __init__(self, stages: Stages, identity: Identity) -> None:
-        self._stages, self._identity = stages, identity
+    def __init__(self, front: Front) -> None:
+        self._front = front
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._of_the_agent()
-        yield from self._of_jobs()
-        yield from self._of_sources()
+        agent = self._front.agent
+        yield from self._of_the_process(is_active=agent is not None)
+        if agent:  # a standby has none of these, so that no sum counts a job twice
+            with suppress(JournalUnavailable):
+                yield from self._of_the_platform(agent.stages)
+                yield from self._of_jobs(agent.stages)
+                yield from self._of_sources(agent.stages)
 
-    def _of_the_agent(self) -> Iterator[Metric]:
-        stages, config = self._stages, self._stages.config
-        last, certificate = last_successes(stages), self._identity.certificate
-        is_stalled = any(problem.stalled for problem in all_problems(stages))
-        spooled = {config.platform.result_handler: 0} | spooled_bytes(config, stages.journal)
-        yield _gauge("last_poll_timestamp_seconds", "When a poll last succeeded.", last["poll"])
-        yield _gauge("last_upload_timestamp_seconds", "When a file was last acknowledged.", last["upload"])
+    def _of_the_process(self, is_active: bool) -> Iterator[Metric]:
+        config, certificate = self._front.config, self._front.identity.certificate
+        is_stalled = any(problem.stalled for problem in self._front.problems())
+        yield _gauge("active", "1 if this host does the work, and 0 if it stands by.", is_active)
         yield _gauge("stalled", "1 while polls or uploads keep failing, or trouble holds jobs.", is_stalled)
         yield _gauge("config_errors", "Sources, queries and jobs with errors.", len(config.items.problems))
-        yield _gauge("spool_limit_bytes", "The limit for each handler.", config.agent.spool_limit)
-        yield _gauges("spool_bytes", "Unsent and refused results.", "handler", spooled)
         expiry = certificate.not_after if certificate else None
         yield _gauge("certificate_expiry_timestamp_seconds", "When it expires.", expiry)
 
-    def _of_jobs(self) -> Iterator[Metric]:
-        reports, queries = self._stages.journal.reports, self._stages.config.items.queries
+    def _of_the_platform(self, stages: Stages) -> Iterator[Metric]:
+        config, last = stages.config, last_successes(stages)
+        spooled = {config.platform.result_handler: 0} | spooled_bytes(config, stages.journal)
+        yield _gauge("last_poll_timestamp_seconds", "When a poll last succeeded.", last["poll"])
+        yield _gauge("last_upload_timestamp_seconds", "When a file was last acknowledged.", last["upload"])
+        yield _gauge("spool_limit_bytes", "The limit for each handler.", config.agent.spool_limit)
+        yield _gauges("spool_bytes", "Unsent and refused results.", "handler", spooled)
+
+    def _of_jobs(self, stages: Stages) -> Iterator[Metric]:
+        reports, queries = stages.journal.reports, stages.config.items.queries
         counts = reports.job_counts()
         yield _gauges("jobs", "Open jobs.", "state", {state: counts[state] for state in OPEN_STATES})
         in_all = CounterMetricFamily("connector_jobs_finished", "Finished jobs.", labels=["outcome"])
@@ -85,14 +91,14 @@ class _Readings(Collector):
         named = {queries[name].name: time for name, time in last_success.items()}
         yield _gauges("last_success_timestamp_seconds", "When a job last succeeded.", "query", named)
 
-    def _of_sources(self) -> Iterator[Metric]:
-        holds, now = self._stages.journal.holds, self._stages.clock.now()
+    def _of_sources(self, stages: Stages) -> Iterator[Metric]:
+        holds, now = stages.journal.holds, stages.clock.now()
         outages = holds.outages()
         paused = {name for name, pause in holds.pauses().items() if pause.is_on(now)}
-        sources = self._stages.config.items.sources
+        sources = stages.config.items.sources
         down = {name for scope, name in outages if scope is Scope.SOURCE}
         for (scope, name), outage in outages.items():
-            query = self._stages.config.items.queries.get(name)
+            query = stages.config.items.queries.get(name)
             if query and scope is Scope.QUERY and outage.trouble is Trouble.SOURCE:
                 down.add(query.source.lower())
         up = {source.name: key not in down for key, source in sources.items()}
@@ -101,19 +107,10 @@ class _Readings(Collector):
         yield _gauges("source_paused", "1 while the operator has paused it.", "source", resting)
 
 
-def serve_metrics(
-    address: tuple[str, int], stages: Stages, identity: Identity, stuck: Callable[[], list[str]]
-) -> None:
+def serve_metrics(address: tuple[str, int], front: Front) -> None:
     registry = CollectorRegistry()
-    registry.register(_Readings(stages, identity))
-
-    def histogram(name: str, meaning: str) -> Callable[[float], None]:
-        return Histogram(
-            f"connector_job_{name}_seconds", meaning, buckets=_SECONDS, registry=registry
-        ).observe
-
-    stages.dispatcher.observe_lateness = histogram("lateness", "From being due and known to starting.")
-    stages.dispatcher.observe_duration = histogram("duration", "How long attempts ran.")
+    for collector in (_Readings(front), front.lateness, front.duration):
+        registry.register(collector)
 
     def answer(path: str) -> tuple[int, bytes]:
         if path == "/metrics":
@@ -121,7 +118,7 @@ def serve_metrics(
         if path != "/healthz":
             return 404, b"Try /metrics or /healthz.\n"
         # No causes here: anyone who can reach the port can read this.
-        failing = [problem.what for problem in all_problems(stages) if problem.stalled] + stuck()
+        failing = [problem.what for problem in front.problems() if problem.stalled] + front.stuck_loops()
         return (503, f"stalled: {', '.join(failing)}\n".encode()) if failing else (200, b"ok\n")
 
     class Handler(BaseHTTPRequestHandler):

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from connector.model.jobs import Job
 from connector.model.outages import Outage
-from connector.model.times import format_time
+from connector.model.times import Clock, format_time
 from connector.model.units import format_duration
 from connector.stages.gate import Hold
 from connector.stages.outages import subject_of
 from connector.stages.poll import POLLING
 from connector.stages.stages import Stages
-from connector.support.health import Activity
+from connector.support.health import Activity, Health
 
 # One failure may be a blip. A second, or half a minute without success, is a stall.
 _STALL_SECONDS = 30.0
@@ -35,22 +35,25 @@ class Problem:
         return vars(self) | {"since": self.since and format_time(self.since)}
 
 
-def failing_now(stages: Stages) -> list[Problem]:
-    """What the stages have reported, the gravest first. It doesn't read the journal."""
-    now, reported = stages.clock.now(), stages.health.problems()
+def reported_problems(health: Health, clock: Clock) -> list[Problem]:
     found = []
-    for subject, problem in reported.items():
-        if subject.activity in _EVENTS and stages.clock.monotonic() - problem.logged_at > _EVENT_SHOWN_FOR:
+    for subject, problem in health.problems().items():
+        if subject.activity in _EVENTS and clock.monotonic() - problem.logged_at > _EVENT_SHOWN_FOR:
             continue
-        is_lasting = problem.count > 1 or now - problem.since > _STALL_SECONDS
-        found.append(
-            Problem(str(subject), problem.message, is_lasting and subject.activity in _VITAL, problem.since)
-        )
+        is_lasting = problem.count > 1 or clock.now() - problem.since > _STALL_SECONDS
+        is_stall = is_lasting and subject.activity in _VITAL
+        found.append(Problem(str(subject), problem.message, is_stall, problem.since))
+    return found
+
+
+def failing_now(stages: Stages) -> list[Problem]:
+    """What the stages know, the gravest first. It doesn't read the journal."""
+    found = reported_problems(stages.health, stages.clock)
     due = stages.poller.answer_due_at
     silence = stages.clock.monotonic() - due if due else 0
-    if silence > _STALL_SECONDS and POLLING not in reported:
+    if silence > _STALL_SECONDS and not stages.health.is_failing(POLLING):
         message = f"The platform's answer is {format_duration(silence)} late. Check it and the network."
-        found.append(Problem(str(POLLING), message, stalled=True, since=now - silence))
+        found.append(Problem(str(POLLING), message, stalled=True, since=stages.clock.now() - silence))
     return sorted(found, key=lambda problem: not problem.stalled)
 
 

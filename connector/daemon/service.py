@@ -1,15 +1,11 @@
 """`connector run`: the agent until a signal says to stop."""
 
 from connector.daemon.agent import Agent
-from connector.daemon.metrics import serve_metrics
 
 
 def run_service(agent: Agent) -> int:
     config = agent.stages.config
-    if address := config.agent.metrics_listen:
-        serve_metrics(address, agent.stages, agent.identity, agent.stuck_loops)
     agent.begin()
-    agent.supervisor.ready()
     listing = (agent.poll, agent.sweep) if config.platform.enabled else ()
     for loop in listing:
         loop.start()

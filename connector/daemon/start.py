@@ -2,25 +2,28 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from connector.config.items import PLATFORM_FILE
+from connector import __version__
+from connector.config.items import PLATFORM_FILE, Configuration
 from connector.config.load import load_configuration
 from connector.daemon.agent import Agent
+from connector.daemon.assembly import assemble
+from connector.daemon.control import serve_control
+from connector.daemon.front import Front
+from connector.daemon.metrics import serve_metrics
 from connector.daemon.once import run_once
 from connector.daemon.service import run_service
-from connector.daemon.supervisor import Events
+from connector.daemon.supervisor import Events, Supervisor
 from connector.journal.folder import locked
 from connector.journal.store import Journal
 from connector.model.errors import ConfigError
 from connector.model.times import Clock
+from connector.model.units import format_duration
 from connector.net.tls import Identity
-from connector.remote.connect import open_destination, platform_client
-from connector.remote.request_object import RequestObject
-from connector.stages.context import Context
-from connector.stages.stages import Stages
 from connector.support.health import Health
-from connector.support.logs import start_logging
+from connector.support.logs import log, start_logging
 from connector.worker.pool import WorkerPool
 
 
@@ -29,30 +32,51 @@ def run_agent(folder: Path, once: bool) -> int:
     # The schedule package counts in naive local time, which stalls at a clock change in other zones.
     os.environ["TZ"] = "UTC"
     time.tzset()
-    config = load_configuration(folder)
-    platform, health = config.platform, Health(clock)
+    config, health = load_configuration(folder), Health(clock)
     start_logging(config.agent.log_level, config.agent.log_format)
     try:
-        identity = Identity(platform.tls, health)
+        identity = Identity(config.platform.tls, health)
     except ConfigError as error:
         raise ConfigError(f"{folder / PLATFORM_FILE}: {error}") from None
+    front = Front(config, identity, health, clock)
+    supervisor = Supervisor(events, front.reloader.reload, front.stuck_loops, front.status_line)
+    work = run_once if once else run_service
     with locked(config.agent.state_dir):
-        journal = Journal(config.agent.state_dir, clock)
-        try:
-            journal.require_owner(platform.service_url, platform.connector_name)
-            journal.set_owner(platform.service_url, platform.connector_name)
-            pool, client = WorkerPool(journal.spool.folder), platform_client(platform, identity)
-            stages = Stages(
-                Context(config, journal, health, clock),
-                listings=RequestObject(platform, client),
-                destination=open_destination(platform, client),
-                workers=pool,
-                started_by_operator=not once,
-            )
-            journal.recover()
-            agent = Agent(stages, identity, pool, events)
-            code = run_once(agent) if once else run_service(agent)
-            pool.close()
-            return code
-        finally:
-            journal.close_for_exit()
+        if address := config.agent.journal:
+            from connector.daemon.standby import Standby  # it needs psycopg, which is optional
+
+            _open_to_the_outside(front, supervisor, once)
+            return Standby(front, supervisor, address).run(work, once)
+        return _run_alone(front, supervisor, work, once)
+
+
+def _run_alone(front: Front, supervisor: Supervisor, work: Callable[[Agent], int], once: bool) -> int:
+    journal = Journal(front.config.agent.state_dir, front.clock)
+    try:
+        pool = WorkerPool(journal.spool.folder)
+        agent = assemble(front, supervisor, journal, pool, workers=pool, once=once)
+        _open_to_the_outside(front, supervisor, once)
+        code = work(agent)
+        pool.close()
+        return code
+    finally:
+        journal.close_for_exit()
+
+
+def _open_to_the_outside(front: Front, supervisor: Supervisor, once: bool) -> None:
+    config = front.config
+    if config.agent.metrics_listen and not once:
+        serve_metrics(config.agent.metrics_listen, front)
+    serve_control(config.agent.state_dir, front.answer)
+    _introduce(config)
+    front.reloader.log_items()
+    supervisor.ready()
+
+
+def _introduce(config: Configuration) -> None:
+    platform = config.platform
+    log.info("connector-agent %s is starting as %s.", __version__, platform.connector_name)
+    if platform.enabled:
+        log.info("Polling %s every %s.", platform.service_url, format_duration(platform.poll_interval))
+    else:
+        log.warning("Polling is off. Set remote_query_execution_enabled = true to take requests.")

@@ -3,15 +3,13 @@
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from queue import Empty, SimpleQueue
 
 from connector.daemon.notify import Notifier
-from connector.daemon.problems import failing_now
-from connector.daemon.reloading import Reloader
 from connector.model.errors import ConnectorError
-from connector.stages.stages import Stages
 from connector.support.logs import log
 
 
@@ -19,6 +17,7 @@ class Event(Enum):
     RELOAD = auto()
     STOP = auto()
     CRASH = auto()
+    NUDGE = auto()
 
 
 class Events:
@@ -36,6 +35,9 @@ class Events:
         log.critical("The %s thread died.", name, exc_info=death.exc_value)
         self._queue.put(Event.CRASH)
 
+    def put(self, event: Event) -> None:
+        self._queue.put(event)
+
     def next(self, seconds: float) -> Event | None:
         try:
             return self._queue.get(timeout=seconds)
@@ -43,29 +45,54 @@ class Events:
             return None
 
 
+class Interrupted(Exception):
+    """Raised by a check of `Supervisor.checking`, to end whatever the main thread waits for."""
+
+
 class Supervisor:
     def __init__(
-        self, stages: Stages, events: Events, reloader: Reloader, stuck_loops: Callable[[], list[str]]
+        self,
+        events: Events,
+        reload: Callable[[], object],
+        stuck_loops: Callable[[], list[str]],
+        status_line: Callable[[], str],
     ) -> None:
-        self._stages, self._events, self._reloader, self._stuck_loops = stages, events, reloader, stuck_loops
+        self._events, self._reload = events, reload
+        self._stuck_loops, self._status_line = stuck_loops, status_line
         self._notifier = Notifier()
         self._fed_at = self._told_at = float("-inf")
-        self._is_stopping = False
+        self._check: Callable[[], None] | None = None
+        self.is_stopping = False
+
+    @contextmanager
+    def checking(self, check: Callable[[], None]) -> Iterator[None]:
+        """Has every wait inside call `check`, at least once a second and on `nudge`."""
+        self._check = check
+        try:
+            yield
+        finally:
+            self._check = None
+
+    def nudge(self) -> None:
+        """Any thread may call this."""
+        self._events.put(Event.NUDGE)
 
     def ready(self) -> None:
         self._notifier.send("READY=1")
 
     def stopping(self, within: float) -> None:
-        self._is_stopping = True
+        self.is_stopping = True
         self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={within * 1e6:.0f}")
 
     def attend_until_stopped(self) -> None:
-        self.attend_until(lambda: False, tick=min(self._notifier.watchdog_every or 5, 5))
+        self.attend_until(
+            lambda: False, tick=min(self._notifier.watchdog_every or 5, 1 if self._check else 5)
+        )
 
     def attend_until(
         self, is_done: Callable[[], bool], seconds: float = float("inf"), tick: float = 0.02
     ) -> bool:
-        """Ends in one of four ways: done (True), told to stop or out of time (False), or a thread died."""
+        """True when done, and False if told to stop or out of time. A dead thread or a check raises."""
         give_up_at = time.monotonic() + seconds
         event = self._events.next(0)  # a signal that came earlier is seen before anything is done
         while event is not Event.STOP:
@@ -73,11 +100,13 @@ class Supervisor:
                 raise ConnectorError(
                     "The agent stops rather than run half alive. Nothing is lost; start it again."
                 )
+            if self._check:
+                self._check()
             if time.monotonic() >= give_up_at:
                 return False
-            if event is Event.RELOAD and not self._is_stopping:
+            if event is Event.RELOAD and not self.is_stopping:
                 self._notifier.reloading()
-                self._reloader.reload()
+                self._reload()
                 self.ready()
             if is_done():
                 return True
@@ -101,8 +130,4 @@ class Supervisor:
         if time.monotonic() - self._told_at < 1:
             return
         self._told_at = time.monotonic()
-        if problems := failing_now(self._stages):
-            self._notifier.status(f"{problems[0].what} fails: {problems[0].message}")
-        else:
-            doing = "Polling" if self._stages.config.platform.enabled else "Polling is off"
-            self._notifier.status(f"{doing}; jobs running: {len(self._stages.dispatcher.running())}")
+        self._notifier.status(self._status_line())

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, Protocol
 
 from connector.model.failures import HostTrouble
@@ -32,8 +33,11 @@ class Database(Protocol):
     def value(self, sql: str, /, **values: Any) -> Any:
         """The first column of the first row, or None."""
 
-    def change(self, sql: str, /, **values: Any) -> int:
-        """Returns how many rows it changed."""
+    def change(self, sql: str, /, **values: Any) -> None:
+        """Inside a transaction it may not wait for the server, which saves a round trip."""
+
+    def count_changes(self, sql: str, /, **values: Any) -> int:
+        """Like `change`, but returns how many rows it changed."""
 
     def insert(self, table: str, /, **values: Any) -> int:
         """Adds a row to a table that has a `number`, and returns that."""
@@ -79,6 +83,9 @@ class Part:
         if keys := list(filter(None, spool_keys)):
             self._db.after_commit(partial(self._storage.spool.remove, keys))
 
+    def _add_row(self, table: str, /, **values: Any) -> None:
+        self._db.change(insert_sql(table, *values), **values)
+
     def _delete_with_content(self, table: str, condition: str, **values: Any) -> None:
         """For the tables that have a `spool_key`."""
         if rows := self._db.rows(f"SELECT spool_key FROM {table} WHERE {condition}", **values):
@@ -89,3 +96,12 @@ class Part:
 def columns_of(record: type[Any], table: str) -> str:
     """The SQL that selects a dataclass's fields, in their order."""
     return ", ".join(f"{table}.{column.name}" for column in fields(record))
+
+
+@cache
+def insert_sql(table: str, *columns: str) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join(f':{name}' for name in columns)})"
+
+
+def migrations_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.sql"), key=lambda path: int(path.stem))

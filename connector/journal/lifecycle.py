@@ -138,7 +138,7 @@ class Lifecycle(Part):
                 runs_alone=runs_alone,
             )
             attempt = self._db.insert("attempts", job=job.number, started_at=self._clock.now())
-            claimed = self._db.change(
+            claimed = self._db.count_changes(
                 """UPDATE jobs SET state = 'running', attempts = attempts + 1, turn = coalesce(turn, :turn)
                    WHERE number = :job AND state = 'waiting'""",
                 turn=attempt,
@@ -179,11 +179,12 @@ class Lifecycle(Part):
             self._db.change("DELETE FROM attempts WHERE job = :job AND ended_at IS NULL", job=job)
             self.put_back(job, cause, uses_attempt=False)
 
-    def recover(self) -> None:
+    def recover(self, uses_attempts: bool) -> None:
         """At start-up every running job is an orphan."""
         with self._db.transaction():
             for job in self._lines.running():
-                self.put_back(job, "the agent stopped abruptly while the query ran.")
+                cause = "the agent stopped abruptly while the query ran."
+                self.put_back(job, cause, uses_attempt=uses_attempts)
 
     def _end_attempt(self, job: int, how: str) -> None:
         self._db.change(
@@ -198,7 +199,7 @@ class Lifecycle(Part):
     def save_result(self, job: Job, query: Query, result: Result, owner: MarkOwner | None) -> bool:
         """Returns whether the job was still running. From here on, its query never runs again."""
         with self._db.transaction():
-            saved = self._db.change(
+            saved = self._db.count_changes(
                 """UPDATE jobs SET state = 'delivering', message = :message, result_files = :names,
                    row_count = :rows, size = :size, digests = :digests, sql_hash = :sql_hash,
                    shortfall = :shortfall, mark_parameters = :parameters
@@ -239,6 +240,8 @@ class Lifecycle(Part):
     def acknowledge(self, files: Iterable[Unsent]) -> None:
         """The platform has these files."""
         with self._db.transaction():
+            # First, so that a Success doesn't wait while a large file is removed.
+            self._db.after_commit(self._bells.statuses)
             for file in files:
                 if (removed := self._outbox.remove(file.number)) is None:
                     continue
@@ -357,7 +360,7 @@ class Lifecycle(Part):
         return cancelled
 
     def _close(self, job: int, state: State, outcome: Outcome, message: str | None) -> bool:
-        closed = self._db.change(
+        closed = self._db.count_changes(
             """UPDATE jobs SET state = 'done', outcome = :outcome, message = coalesce(:message, message),
                finished_at = :now, reported_at = NULL, resends = 0 WHERE number = :job AND state = :state""",
             outcome=outcome.value,

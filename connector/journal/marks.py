@@ -27,7 +27,9 @@ class Marks(Part):
 
     def keep(self, query: str) -> bool:
         """Lets the query's marks go on under whatever definition its next run has."""
-        return bool(self._db.change("UPDATE marks SET origin = NULL WHERE query = :query", query=query))
+        return bool(
+            self._db.count_changes("UPDATE marks SET origin = NULL WHERE query = :query", query=query)
+        )
 
     # The rest is for `Lifecycle`, which calls it inside its transactions.
 
@@ -61,15 +63,14 @@ class Marks(Part):
         self._add(owner.query, owner.parameters, job, mark, json.dumps(owner.origin))
 
     def _add(self, query: str, parameters: str, job: int, mark: Mark, origin: str | None) -> None:
-        self._db.change(
-            """INSERT INTO marks (query, parameters, job, value, since, spool_key, origin)
-               VALUES (:query, :parameters, :job, :value, :since, :sent, :origin)""",
+        self._add_row(
+            "marks",
             query=query,
             parameters=parameters,
             job=job,
             value=mark.value,
             since=mark.since,
-            sent=mark.sent,
+            spool_key=mark.sent,
             origin=origin,
         )
 

@@ -1,10 +1,9 @@
 """The files of results, from the moment they are saved until the platform has them."""
 
-import io
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from connector.journal.database import Part
 from connector.model.content import Content
@@ -76,15 +75,15 @@ class Outbox(Part):
         name, content_type, original_name = row[6:9]
         content = Content(*row[9:])
         upload = Upload(
-            name, content_type, content.size, content.digest, partial(self._open, content), original_name
+            name,
+            content_type,
+            content.size,
+            content.digest,
+            partial(self._storage.spool.open, content),
+            original_name,
         )
         is_intact = self._storage.spool.holds(content)
         return Unsent(number, job, job_id, query, own_handler, bool(may_be_there), upload, is_intact)
-
-    def _open(self, content: Content) -> BinaryIO:
-        if content.key is None:
-            return io.BytesIO(content.inline or b"")
-        return self._storage.spool.path(content.key).open("rb", buffering=0)
 
     def note_not_there(self, numbers: Collection[int]) -> None:
         """Takes `begin_tries` back, for files of which no try can have arrived."""
@@ -119,7 +118,7 @@ class Outbox(Part):
 
     def add(self, file: ResultFile, **place: Any) -> None:
         content = file.content
-        self._db.insert(
+        self._add_row(
             "files",
             name=file.name,
             original_name=file.original_name,

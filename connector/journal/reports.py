@@ -111,7 +111,7 @@ class Reports(Part):
             job["kept_files"] = self._rows_of_job("files", _FILE_COLUMNS, number)
             for file in job["kept_files"]:
                 key = file.pop("spool_key")
-                file["path"] = key and str(self._storage.spool.path(key))
+                file["path"] = key and self._storage.spool.location(key)
             jobs.append(job)
         return jobs
 

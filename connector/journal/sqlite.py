@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from connector.journal.database import JournalUnavailable
+from connector.journal.database import JournalUnavailable, insert_sql, migrations_in
 from connector.support.sqlite import SqliteFile
 
-MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"), key=lambda path: int(path.stem))
+MIGRATIONS = migrations_in(Path(__file__).with_name("migrations"))
 FORMAT_VERSION = len(MIGRATIONS)
 
 _LIST_PARAMETER = re.compile(r"\bIN :(\w+)")
@@ -30,11 +30,6 @@ def _statement(sql: str, values: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     for name in lists:
         values[name] = json.dumps(list(values[name]))
     return sql, values
-
-
-@cache
-def _insert_sql(table: str, *columns: str) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' for _ in columns)})"
 
 
 def needs_upgrade(path: Path) -> bool:
@@ -65,11 +60,14 @@ class SqliteDatabase(SqliteFile):
         rows = self.fetch(*_statement(sql, values))
         return rows[0][0] if rows else None
 
-    def change(self, sql: str, /, **values: Any) -> int:
+    def change(self, sql: str, /, **values: Any) -> None:
+        self.execute(*_statement(sql, values))
+
+    def count_changes(self, sql: str, /, **values: Any) -> int:
         return self.execute(*_statement(sql, values)).rowcount
 
     def insert(self, table: str, /, **values: Any) -> int:
-        number = self.execute(_insert_sql(table, *values), tuple(values.values())).lastrowid
+        number = self.execute(insert_sql(table, *values), values).lastrowid
         assert number is not None
         return number
 

@@ -136,7 +136,7 @@ class Statuses(Part):
     def give_up(self, request_id: str) -> bool:
         """Drops a request's rows that are set aside. Returns whether it had any."""
         sql = "DELETE FROM statuses WHERE refusal IS NOT NULL AND in_flight = 0 AND request_id = :id"
-        return bool(self._db.change(sql, id=request_id))
+        return bool(self._db.count_changes(sql, id=request_id))
 
     # The rest is for `Lifecycle`, which calls it inside its transactions.
 
@@ -156,7 +156,7 @@ class Statuses(Part):
                     "UPDATE statuses SET refusal = NULL WHERE job = :job AND refusal IS NOT NULL", job=job
                 )
             succeeded = outcome == Outcome.SUCCESS
-            self._db.insert(
+            self._add_row(
                 "statuses",
                 job=job,
                 request_id=request_id,

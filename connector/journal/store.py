@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from connector.journal.database import Storage
+from connector.journal.database import Database, Storage
 from connector.journal.holds import Holds
 from connector.journal.lifecycle import Lifecycle
 from connector.journal.lines import Lines
@@ -22,6 +22,16 @@ from connector.model.times import Clock
 from connector.results.spool import Spool
 
 JOURNAL_FILE = "journal.db"
+MOVED_FILE = "journal.db.moved"  # what `connector journal move` leaves behind
+
+
+def _open_local(folder: Path) -> Database:
+    if (folder / MOVED_FILE).exists() and not (folder / JOURNAL_FILE).exists():
+        raise ConfigError(
+            f"The journal was moved from {folder} to PostgreSQL, but journal_url is not set. Set it again. "
+            "To do without PostgreSQL, then run `connector journal move`."
+        )
+    return SqliteDatabase(folder / JOURNAL_FILE)
 
 
 class Journal:
@@ -30,10 +40,13 @@ class Journal:
     `jobs` has every transition of a job. The other parts answer questions, and keep what goes with jobs.
     """
 
-    def __init__(self, folder: Path, clock: Clock) -> None:
+    def __init__(
+        self, folder: Path, clock: Clock, database: Database | None = None, spool: Spool | None = None
+    ) -> None:
+        """By default, all of it is in the state folder."""
         self.folder = folder
-        self.spool = Spool(folder / "spool")
-        self._db = SqliteDatabase(folder / JOURNAL_FILE)
+        self.spool = spool or Spool(folder / "spool")
+        self._db = database or _open_local(folder)
         storage = Storage(self._db, self.spool, clock)
         self.bells = storage.bells
         self.lines = Lines(storage)
@@ -79,9 +92,9 @@ class Journal:
         if self.fact("owner") != [service_url, connector_name]:
             self.set_fact("owner", [service_url, connector_name])
 
-    def recover(self) -> None:
-        """At start-up, with the folder locked: undoes whatever a kill left half done."""
-        self.jobs.recover()
+    def recover(self, uses_attempts: bool = True) -> None:
+        """At start-up, with the folder's lock or the lease: undoes whatever a kill left half done."""
+        self.jobs.recover(uses_attempts)
         self.statuses.release_set_aside()  # a restart often follows a mended setting
         self.upkeep.remove_stray_files()
 

@@ -6,6 +6,8 @@ from connector.journal.lines import Lines
 from connector.model.jobs import Outcome
 from connector.model.times import Instant
 
+NAMED_FILES = """SELECT spool_key FROM files
+                 UNION SELECT spool_key FROM marks UNION SELECT spool_key FROM receipts"""
 _JOBS_IN_A_COMMIT = 1000
 
 
@@ -35,7 +37,7 @@ class Upkeep(Part):
             jobs = [number for (number,) in rows]
             self._jobs.discard_kept(jobs, "It was older than history_retention.")
             self._db.change("DELETE FROM statuses WHERE job IN :jobs", jobs=jobs)
-            return self._db.change("DELETE FROM jobs WHERE number IN :jobs", jobs=jobs)
+            return self._db.count_changes("DELETE FROM jobs WHERE number IN :jobs", jobs=jobs)
 
     def mend_times_after(self, limit: float) -> None:
         """Undoes what a clock that ran ahead left in the jobs that wait, which would hold them until then."""
@@ -64,8 +66,8 @@ class Upkeep(Part):
         """At start-up: removes from the spool what a kill left there."""
         spool = self._storage.spool
         spool.folder.mkdir(exist_ok=True)
-        named = self._db.rows(
-            """SELECT spool_key FROM files
-               UNION SELECT spool_key FROM marks UNION SELECT spool_key FROM receipts"""
-        )
-        spool.remove_all_but({key for (key,) in named})
+        present = spool.keys()
+        # In this order, and in a transaction, so that a host which has lost the lease removes nothing.
+        with self._db.transaction():
+            named = {key for (key,) in self._db.rows(NAMED_FILES)}
+            self._release(key for key in present if key not in named)

@@ -1,6 +1,7 @@
 """Where results wait until the platform has them."""
 
 import hashlib
+import io
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator
@@ -50,6 +51,15 @@ class Spool:
         except OSError:
             return True  # it may be there, and reading it gives the cause
 
+    def open(self, content: Content) -> BinaryIO:
+        if content.key is None:
+            return io.BytesIO(content.inline or b"")
+        return self.path(content.key).open("rb", buffering=0)
+
+    def location(self, key: str) -> str | None:
+        """Where an operator finds the file, if anywhere."""
+        return str(self.path(key))
+
     def chunks(self, content: Content) -> Iterator[bytes]:
         if content.key is None:
             yield content.inline or b""
@@ -70,8 +80,8 @@ class Spool:
         """Takes an attempt's key. Its files all start with that, so this finds what a killed worker left."""
         self.remove([path.name for path in self.folder.glob(f"{run}*")])
 
-    def remove_all_but(self, keys: Collection[str]) -> None:
-        self.remove([path.name for path in self.folder.iterdir() if path.name not in keys])
+    def keys(self) -> Collection[str]:
+        return [path.name for path in self.folder.iterdir()]
 
 
 class SpoolWriter:

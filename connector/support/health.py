@@ -97,6 +97,14 @@ class Health:
         with self._lock:
             return self._problems.pop(subject, None)
 
+    def forget_all_but(self, activity: Activity) -> None:
+        with self._lock:
+            self._problems = {
+                subject: problem
+                for subject, problem in self._problems.items()
+                if subject.activity is activity
+            }
+
     def problems(self) -> dict[Subject, Problem]:
         with self._lock:
             return dict(self._problems)

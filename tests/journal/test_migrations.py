@@ -5,6 +5,7 @@ journal-1.zip is the folder of an agent that was killed with these requests: 1 d
 6 running and 7 due in 2999. It also has a status file in flight, and the local job `yearly`.
 """
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -27,18 +28,39 @@ def configure(site):
     site.job("yearly", query="events", schedule="0 0 1 1 *", catch_up="none")
 
 
+def move_journal(desk, postgresql, and_back):
+    history = desk.history()
+    database = f"journal_{os.urandom(4).hex()}"
+    postgresql.execute(f"CREATE DATABASE {database}")
+    desk.settings(journal_url=postgresql.admin_url.rpartition("/")[0] + f"/{database}")
+    assert "connector journal move" in desk.cli("run", expect=78)
+    assert "with 7 jobs, is now in PostgreSQL" in desk.cli("journal", "move")
+    if and_back:
+        shutil.rmtree(desk.state)
+        desk.cli("journal", "move")
+        assert "connector journal move" in desk.cli("run", expect=78)
+        desk.settings(journal_url=None)
+        assert desk.history() == history
+    else:
+        shutil.rmtree(desk.state)
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
-def test_every_released_format_opens_and_its_work_goes_on(desk, version):
+@pytest.mark.parametrize("moves", [0, 1, 2], ids=["in place", "moved to PostgreSQL", "and back"])
+def test_every_released_format_opens_and_its_work_goes_on(desk, version, moves, request):
     shutil.unpack_archive(FIXTURES / f"journal-{version}.zip", desk.state)
     configure(desk)
     desk.sqlite("INSERT INTO t VALUES (2, '2026-03-04 12:00:00')")
     issue("client").save(desk.folder, "client")
     (outbox := desk.folder / "outbox").mkdir()
     desk.platform(file_handler_url="outbox", remote_query_execution_enabled="false")
+    desk.cli("adopt")
+    if moves:
+        move_journal(desk, request.getfixturevalue("postgresql"), and_back=moves == 2)
     assert [job["outcome"] or job["state"] for job in reversed(desk.history())] == [
         *("success", "rejected", "failed", "delivering", "delivering", "running", "waiting")
     ]
-    for command in (["adopt"], ["retry", 3], ["trigger", "yearly"], ["run", "--once"]):
+    for command in (["retry", 3], ["trigger", "yearly"], ["run", "--once"]):
         desk.cli(*command)
     results = {path.name.split("_")[1][:6]: path.read_text() for path in (outbox / "results").iterdir()}
     assert results.pop("5") == "i\n" + "".join(f"{i}\n" for i in range(1, 7001))

@@ -1,18 +1,28 @@
 import pytest
 
 from connector.config.load import load_configuration
-from tests.stages.simulation import Simulation
+from tests.stages.simulation import Simulation, on_shared_journal
+
+
+def pytest_generate_tests(metafunc):
+    """A test that simulates an agent runs on both journals, unless its module looks into SQLite's files."""
+    if "back_end" in metafunc.fixturenames:
+        only_local = metafunc.definition.path.stem in ("test_dispatch", "test_look_up")
+        metafunc.parametrize("back_end", ["sqlite"] if only_local else ["sqlite", "postgresql"])
 
 
 @pytest.fixture
-def simulate(desk, tmp_path):
+def simulate(desk, tmp_path, back_end, request):
     """Starts a simulated agent on the `desk` folder as it is by then."""
     started = []
 
     def start(kind=Simulation, **options):
+        config = load_configuration(desk.folder)
+        if back_end == "postgresql":
+            config = on_shared_journal(config, request.getfixturevalue("postgresql"))
         folder = tmp_path / f"state-{len(started)}"
         folder.mkdir()
-        started.append(kind(load_configuration(desk.folder), folder, **options))
+        started.append(kind(config, folder, **options))
         return started[-1]
 
     yield start

@@ -1,21 +1,33 @@
 """A platform and workers that a test can step, around the real journal and stages."""
 
 import json
-from dataclasses import dataclass, field
+import os
+import shutil
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from connector.daemon.problems import all_problems
+from connector.daemon.sharing_workers import files_of_mark, files_of_result
 from connector.journal.reports import Selection
+from connector.journal.shared.address import JournalAddress
+from connector.journal.shared.lease import Lease
+from connector.journal.shared.opening import SharedJournal
+from connector.journal.shared.schema import prepare
+from connector.journal.shared.spool import SharedSpool
 from connector.journal.store import Journal
 from connector.model.attempts import Connected, Probe
 from connector.model.failures import Failure, Phase, Trouble
+from connector.model.results import Result
 from connector.model.times import Clock, Instant
 from connector.net.failures import HttpFailure
 from connector.remote.destinations import NotDelivered, Verdict
 from connector.remote.pages import parse_page
+from connector.results.spool import Spool
 from connector.stages.context import Context
 from connector.stages.stages import Stages
 from connector.support.health import Health
+from connector.support.secrets import Secret
 from connector.worker.execute import Executor
 from connector.worker.progress import ProgressBoard
 from tests.support.site import parse_csv
@@ -207,9 +219,14 @@ class Workers:
 
     def end(self, index=0, trouble=None):
         assignment = self.running.pop(index % len(self.running))
-        executor = Executor(self._spool, clock=self._clock)
+        is_shared = isinstance(self._spool, SharedSpool)
+        if is_shared:
+            self._spool.fetch(files_of_mark(assignment.work.mark))
+        executor = Executor(Spool(self._spool.folder), clock=self._clock)
         assignment.report = Failure(trouble, "it went wrong.") if trouble else executor.run(assignment.work)
         executor.close()
+        if is_shared and isinstance(assignment.report, Result):
+            self._spool.publish(files_of_result(assignment.report))
         self._ended.append(assignment)
         return assignment.work
 
@@ -232,14 +249,14 @@ class Simulation:
     def __init__(self, config, folder, now=1_800_000_000):
         self.config, self.folder, self.clock = config, folder, ManualClock(now)
         self.platform = Platform(config.platform, self.clock)
-        self.journal = None
+        self.journal, self._address = None, config.agent.journal
         self.restart()
 
     def restart(self, started_by_operator=True):
         if self.journal:
             self.journal.close()
             self.clock.sleep(0.01)
-        self.journal, self.health = Journal(self.folder, self.clock), Health(self.clock)
+        self.journal, self.health = self._open_journal(), Health(self.clock)
         self.workers = Workers(self.journal.spool, self.clock)
         self.workers.on_start, self.workers.trouble_before_query = self.on_start, self.trouble_before_query
         self.stages = Stages(
@@ -251,6 +268,17 @@ class Simulation:
             started_by_operator=started_by_operator,
         )
         self.journal.recover()
+
+    def _open_journal(self):
+        """With a shared journal, each restart is a takeover by a host that has nothing on its disk."""
+        address = self._address
+        if address is None:
+            return Journal(self.folder, self.clock)
+        shutil.rmtree(self.folder / "scratch", ignore_errors=True)
+        if self.journal is None:
+            prepare(address)
+        with closing(Lease(address)) as lease:
+            return SharedJournal(self.folder, self.clock, address, lease.take("the simulation"))
 
     def on_start(self, attempt):
         pass
@@ -293,3 +321,9 @@ class Simulation:
             if self.clock.monotonic() >= end:
                 return
             self.clock.sleep(every)
+
+
+def on_shared_journal(config, postgresql):
+    """The same configuration, with a new and empty journal in PostgreSQL."""
+    address = JournalAddress(Secret(postgresql.admin_url), None, None, 10, os.urandom(8).hex())
+    return replace(config, agent=replace(config.agent, journal=address))

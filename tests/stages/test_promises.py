@@ -11,12 +11,19 @@ from pathlib import Path
 from hypothesis import Phase as Step
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from connector.config.load import load_configuration
 from connector.model.attempts import Attempt
 from connector.model.failures import Failure, Phase, Trouble
-from tests.stages.simulation import FINAL, Killed, Simulation
+from tests.stages.simulation import FINAL, Killed, Simulation, on_shared_journal
 from tests.support.site import Site
 
 QUERY_NAMES, SECONDS = ["echo", "pair", "pair", "pair", "unknown"], [-300, -200, -100, -1, 100]
@@ -47,7 +54,7 @@ def template():
 class Watched(Simulation):
     """Checks each start against what the test itself has done, and asks the agent for no excuse."""
 
-    def __init__(self, slots):
+    def __init__(self, slots, postgresql):
         config = template()[0]
         self.starts, self.saved = [], set()
         self.blamed = set()  # revisions that have had trouble of their own
@@ -58,6 +65,8 @@ class Watched(Simulation):
         self.platform_failed_at = self.stale_at = float("-inf")
         self.workers = None
         config = replace(config, agent=replace(config.agent, max_concurrent_jobs=slots))
+        if postgresql:
+            config = on_shared_journal(config, postgresql)
         super().__init__(config, Path(tempfile.mkdtemp()))
 
     def restart(self):
@@ -131,12 +140,12 @@ class Watched(Simulation):
 
 
 class Agent(RuleBasedStateMachine):
-    sim = None
+    sim = postgresql = None
 
     @initialize(slots=st.sampled_from([1, 3]), may_flap=st.booleans())
     def start(self, slots, may_flap):
         self.may_flap = may_flap
-        self.sim = Watched(slots)
+        self.sim = Watched(slots, self.postgresql)
         self.platform, self.clock = self.sim.platform, self.sim.clock
         self.poisoned, self.has_flapped = set(), False
         self.platform.objects_to = lambda handler, body: body in self.poisoned
@@ -389,6 +398,11 @@ class Agent(RuleBasedStateMachine):
             shutil.rmtree(self.sim.folder)
 
 
-TestAgent = Agent.TestCase
-# A spell is one random choice, so shrinking would take minutes and gain nothing.
-TestAgent.settings = settings(max_examples=120, stateful_step_count=14, phases=[Step.generate])
+def test_the_promises_hold(back_end, request):
+    class OnThisJournal(Agent):
+        postgresql = request.getfixturevalue("postgresql") if back_end == "postgresql" else None
+
+    # A spell is one random choice, so shrinking would take minutes and gain nothing.
+    examples = 120 if back_end == "sqlite" else 30
+    chosen = settings(max_examples=examples, stateful_step_count=14, phases=[Step.generate])
+    run_state_machine_as_test(OnThisJournal, settings=chosen)
