@@ -60,7 +60,8 @@ def _read_journal(config: Configuration, now: float) -> _Saved:
 
 def _without_agent(config: Configuration) -> dict[str, Any]:
     """What the files say, in the shape of a running agent's answer."""
-    advice = "It is not running. Start it with `connector run`, or as a service: `systemctl start connector`."
+    unit = config.folder.name if config.folder.name.startswith("connector-") else "connector"
+    advice = f"It is not running. Start it with `connector run`, or as a service: `systemctl start {unit}`."
     problems, certificate = [Problem("Agent", advice, stalled=True)], None
     try:
         certificate = load_material(config.platform.tls).certificate

@@ -42,7 +42,8 @@ def look_up(text: str, folder: Path) -> str:
     if kind == "file":
         return _read(folder / name)
     store = Path(os.environ.get("CREDENTIALS_DIRECTORY", "/etc/credstore"))
-    hint = f" Put it in /etc/credstore/{name}, and add LoadCredential={name} to the unit."
+    usual = f"/etc/credstore/{name}"
+    hint = f" Put it in {usual}, and add LoadCredential={name}:{usual} to the unit."
     return _read(store / name, hint)
 
 

@@ -24,6 +24,12 @@ class Registration:
 
 def read_certificate(content: bytes) -> x509.Certificate:
     """The first certificate of a PEM chain, or a DER one. A key in the same file is passed over."""
+    if b"CERTIFICATE REQUEST-----" in content:
+        raise Invalid(
+            "this is a signing request. Have an authority sign it, or make a certificate with "
+            "`connector cert request --self-signed`",
+            "certificate",
+        )
     try:
         if b"-----BEGIN" in content:
             return x509.load_pem_x509_certificates(content)[0]

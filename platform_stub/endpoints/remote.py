@@ -18,6 +18,7 @@ from platform_stub.times import Clock
 TEST, CATALOG = "connector:test", "connector:catalog"
 # Twice the agent's default poll interval: a healthy connector can take one to notice a request.
 DEFAULT_PATIENCE = timedelta(minutes=2)
+IN_DETAIL = "details=true"  # has the catalog tell which queries are increments, and their formats
 _MAX_CATALOG_ROWS = 100_000
 
 
@@ -98,7 +99,9 @@ class Connectors:
         return [self.files.result(request, name).path for name in names]
 
     async def fetch_catalog(self, connector: str, asker: str) -> list[Choice]:
-        return self._catalog(await self.success(self.ask(connector, CATALOG, "", asker), self.patience))
+        return self._catalog(
+            await self.success(self.ask(connector, CATALOG, IN_DETAIL, asker), self.patience)
+        )
 
     def known_catalog(self, connector: str) -> list[Choice] | None:
         """The last catalog that the connector sent, without asking it again."""
@@ -114,7 +117,7 @@ class Connectors:
     def learn_catalog(self, endpoint: Endpoint, asker: str) -> None:
         """Asks for a catalog if there is none to check queries against, and doesn't wait for it."""
         if not endpoint.on_cloud and self.known_catalog(endpoint.workstation) is None:
-            self.ask(endpoint.workstation, CATALOG, "", asker)
+            self.ask(endpoint.workstation, CATALOG, IN_DETAIL, asker)
 
     def refuse_if_unfit(self, target: Target) -> None:
         """Called on saving and again before each run, since the endpoint and the catalog can change."""
@@ -138,7 +141,7 @@ class Connectors:
             if "query" not in header:
                 raise SourceFailed("The connector's catalog has no column `query`.")
             for row in rows:
-                # An older agent's catalog has fewer columns.
+                # One that was asked for without details has fewer columns.
                 cell = defaultdict(str, {key: text for key, text in zip(header, row, strict=False) if text})
                 name = cell["query"]
                 new = Choice(name, name, _obstacle(cell), cell["source"], cell["description"])

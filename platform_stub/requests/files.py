@@ -76,10 +76,10 @@ class FileStore:
     def store(self, upload: Upload, handler: str, name: str, senders: Sequence[str]) -> StoredFile:
         digest = upload.sha256.digest()
         with self.database.transaction():
-            row = self.database.row(
+            is_stored = self.database.change(
                 "INSERT INTO files (name, handler, size, sha256, senders, received_at)"
                 " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name, handler)"
-                " DO UPDATE SET times_sent = times_sent + 1 WHERE sha256 = excluded.sha256 RETURNING *",
+                " DO UPDATE SET times_sent = times_sent + 1 WHERE sha256 = excluded.sha256",
                 check_name(name),
                 check_name(handler),
                 upload.size,
@@ -87,7 +87,8 @@ class FileStore:
                 json.dumps(senders),
                 self.clock().timestamp(),
             )
-            if row is None:
+            row = self.database.row("SELECT * FROM files WHERE name = ? AND handler = ?", name, handler)
+            if not (is_stored and row):
                 raise Conflict(f"{handler}/{name} is already stored, with other content.")
             stored = self._stored(row)
             if stored.times_sent == 1 or not stored.is_whole:

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from platform_stub.access import tables
 from platform_stub.documents import Document, Fields
-from platform_stub.endpoints.remote import CATALOG, Choice
+from platform_stub.endpoints.remote import CATALOG, IN_DETAIL, Choice
 from platform_stub.errors import Invalid, NotFound, about
 from platform_stub.people.forms import Form
 from platform_stub.people.visits import ID, Reply, Visit, route
@@ -54,7 +54,7 @@ async def new_page(visit: Visit) -> Reply:
 @route("POST /requests/catalog")
 async def ask_for_catalog(visit: Visit) -> Reply:
     connector = visit.form.get("connector")
-    visit.platform.connectors.ask(connector, CATALOG, "", visit.user.name)
+    visit.platform.connectors.ask(connector, CATALOG, IN_DETAIL, visit.user.name)
     return visit.done(notice=f"Asked {connector} for its queries. They appear here after its next poll.")
 
 

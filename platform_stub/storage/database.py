@@ -46,7 +46,7 @@ class Database(SqliteFile):
     def insert(self, table: str, **columns: object) -> int:
         """Returns the new row's Id."""
         sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        return int(self.value(f"{sql} RETURNING rowid", *columns.values()))
+        return self.execute(sql, _storable(tuple(columns.values()))).lastrowid or 0
 
     def update(self, table: str, row_id: int, **columns: object) -> None:
         assignments = ", ".join(f"{name} = ?" for name in columns)

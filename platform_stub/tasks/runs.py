@@ -103,12 +103,10 @@ class Runs:
 
     def add(self, task: Task, due: datetime, cause: Cause) -> int:
         """Gives 0 if the schedule has had a run for that time already."""
-        run_id = self.database.value(
-            "INSERT OR IGNORE INTO runs (task_id, cause, due_at) VALUES (?, ?, ?) RETURNING id",
-            task.id,
-            cause,
-            due,
-        )
+        with self.database.transaction():
+            sql = "INSERT OR IGNORE INTO runs (task_id, cause, due_at) VALUES (?, ?, ?)"
+            is_new = self.database.change(sql, task.id, cause, due)
+            run_id = self.database.value("SELECT last_insert_rowid()") if is_new else None
         self.changed.fire()
         return int(run_id or 0)
 

@@ -1,5 +1,6 @@
 """A web API as a source."""
 
+import re
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from connector.net.failures import HttpFailure
 from connector.net.http import HttpRequest
 from connector.net.urls import origin, web_url
 from connector.results.table import Raw, Table
-from connector.sources.base import Extraction, Source, SourceSettings
+from connector.sources.base import Extraction, Source, SourceSettings, Unreachable
 from connector.sources.rest.api import Api
 from connector.sources.rest.asking import Asker
 from connector.sources.rest.auth import KEYS_NEEDED, auth_header_name
@@ -30,6 +31,8 @@ from connector.support.keys import Key, choice, matching
 from connector.support.secrets import Secret
 
 _URL = web_url("https", "http")
+_SIGN_IN = re.compile(rb"type=.?password|<(title|h1)[^>]*>[^<]*\b(sign|log).?[io]n", re.IGNORECASE)
+_USUAL_AT_A_ROOT = (400, 404, 405, 406, 410, 411, 415, 422)
 _TEST_SECONDS = 30.0
 _PAST_THE_END = (404, 416)
 
@@ -112,8 +115,10 @@ class RestSource(Source):
         finally:
             self._api.close()
         # A 404 or a page of help at the root is usual, and still shows that the API is there.
-        if reply.status in (401, 403, 407) or reply.status >= 500:
+        if not reply.ok and reply.status not in _USUAL_AT_A_ROOT:
             raise trouble_with_reply(reply, is_first_page=True)
+        if reply.is_html and _SIGN_IN.search(reply.body):
+            raise Unreachable("It answered with a sign-in page. Check the URL and the login.")
 
     @contextmanager
     def read(self, extraction: Extraction) -> Iterator[Table | Raw]:

@@ -1,22 +1,16 @@
 """JSON APIs, through the agent's REST source."""
 
-import re
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from connector.net.http import HttpRequest
 from connector.sources.registry import open_source
-from connector.sources.rest.api import Api
 from connector.support.keys import read_keys
 from platform_stub.endpoints.action import Action
 from platform_stub.endpoints.types.base import ADDRESS_PARTS, LOGIN, Setting, SourceDriver, url_of
-from platform_stub.errors import Invalid, SourceFailed
+from platform_stub.errors import Invalid
 
 _FILES = ("client_certificate", "client_key", "ca_certificate")
-_USUAL_AT_A_ROOT = (400, 404, 405, 406, 422)
-_SIGN_IN = re.compile(rb"type=.?password|<(title|h1)[^>]*>[^<]*\b(sign|log).?[io]n", re.IGNORECASE)
 
 
 class RestDriver(SourceDriver):
@@ -42,19 +36,6 @@ class RestDriver(SourceDriver):
         keys |= {name: str(folder / connection[name]) for name in _FILES if name in connection}
         keys["client_key_password"] = connection.get("client_key_password", "")
         self.source = open_source(self.checked(keys))
-
-    def test(self) -> None:
-        """Stricter than the agent's test, which only asks whether the server is there."""
-        options = self.source.settings.options
-        with closing(Api(options)) as api:
-            api.connect()
-            root = HttpRequest("GET", options["url"])
-            with api.open(root, "application/json", seconds=30, is_first_page=True) as stream:
-                reply = stream.read()
-        if reply.is_html and _SIGN_IN.search(reply.body):
-            raise SourceFailed("It answered with a sign-in page. Check the URL and the login.")
-        if not reply.ok and reply.status not in _USUAL_AT_A_ROOT:
-            raise reply.failure()
 
     def prepare(self, action: Action) -> Any:
         options = read_keys({**action.options, "path": action.text}, self.source.query_keys, None)
