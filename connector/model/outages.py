@@ -1,5 +1,6 @@
 """Trouble that holds jobs back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -31,7 +32,9 @@ class Outage:
     room: int = 0  # the free bytes that a result which filled the disk waits for
 
     def holds(self, query: str, source: str | None) -> bool:
-        return self.scope is Scope.HOST or self.name == (query if self.scope is Scope.QUERY else source)
+        if self.scope is Scope.HOST:
+            return True
+        return self.name == (query if self.scope is Scope.QUERY else source)
 
     def is_due(self, now: float) -> bool:
         """Whether to try again. A last try that lies in the future means that the clock was put back."""
@@ -56,3 +59,11 @@ class Pause:
         what = "every source is" if self.source == ALL_SOURCES else f"source {self.source} is"
         end = "`connector resume`" if self.until is None else format_time(self.until)
         return f"{what} paused until {end}"
+
+
+def pause_of(source: str, pauses: Mapping[str, Pause], now: float) -> Pause | None:
+    """The pause that holds this source's jobs now, if any."""
+    for name in (source.lower(), ALL_SOURCES):
+        if name in pauses and pauses[name].is_on(now):
+            return pauses[name]
+    return None

@@ -1,7 +1,11 @@
 """The platform's rows, and the statuses with which we answer them."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
+
+# The name of one of our result files, and its 128 random bits.
+_RESULT_NAME = re.compile(r"(?<![\w.*-])(?!status_)[\w.*-]+_([0-9a-f]{32})\b")
 
 
 class Listing(StrEnum):
@@ -36,7 +40,22 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
+class ClosedRow:
+    """A row with a status that isn't polled for."""
+
+    status: str
+    result_keys: frozenset[str]  # of the result files that it names, in any field
+
+
+def result_keys(text: str) -> frozenset[str]:
+    """What tells the result files that a text names from those of any other attempt."""
+    return frozenset(_RESULT_NAME.findall(text))
+
+
+@dataclass(frozen=True, slots=True)
 class StatusRow:
+    """A row of a status file. The fields are named as the journal's columns."""
+
     number: int
     request_id: str
     execution_time: str

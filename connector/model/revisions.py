@@ -8,9 +8,12 @@ from connector.model.jobs import UNREPORTED_OUTCOMES, Outcome, State
 from connector.model.requests import Listing, Request
 
 RESEND_AFTER = 15 * 60.0
+_PAUSES_BEFORE_COMING_BACK = (0, 1, 2, 4, 8, 15, 30, 60, 120, 300, RESEND_AFTER)
 
 
 class Action(Enum):
+    """What a listed row calls for."""
+
     ADMIT = auto()
     CANCEL = auto()
     RESEND = auto()  # its last status, which also makes it the newest revision again
@@ -55,9 +58,17 @@ def decide(request: Request, known: Sequence[Revision], now: float) -> Action | 
     return Action.RESEND if unanswered and _is_overdue(listed, now) else None
 
 
+def contradicts_unanswered(request: Request, known: Sequence[Revision]) -> bool:
+    """Whether the row takes the place of a revision whose final status the platform doesn't have."""
+    for revision in known:
+        if revision.newest and revision.fingerprint != request.fingerprint:
+            return revision.state != State.DONE or revision.reported_at is None
+    return False
+
+
 def _may_come_back(dropped: Revision, times_admitted: int, now: float) -> bool:
     """At once the first time, then ever more slowly, so that a row which flaps can't fill the journal."""
-    pause = min(2.0 ** min(times_admitted - 1, 10) - 1, RESEND_AFTER)
+    pause = _PAUSES_BEFORE_COMING_BACK[min(times_admitted, len(_PAUSES_BEFORE_COMING_BACK)) - 1]
     return abs(now - (dropped.finished_at or 0)) >= pause
 
 

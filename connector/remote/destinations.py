@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Protocol
 from urllib.parse import quote
 
+from connector.model.errors import ConnectorError
 from connector.model.failures import PlatformTrouble
 from connector.model.uploads import Upload
 from connector.remote.settings import PlatformSettings
@@ -23,6 +24,8 @@ class Verdict(Enum):
 
 @dataclass
 class NotDelivered(PlatformTrouble):
+    """A try that wasn't acknowledged."""
+
     message: str
     verdict: Verdict = Verdict.UNAVAILABLE
     may_be_there: bool = False  # the whole file went, and no answer says that it was turned away
@@ -34,11 +37,27 @@ class NotDelivered(PlatformTrouble):
 
 
 class Destination(Protocol):
+    """What the senders ask of the place where files go."""
+
     def send(self, handler: str, file: Upload) -> None:
         """Returns once the whole file is acknowledged, or raises NotDelivered."""
 
     def test(self) -> None:
         """Gets as near to sending as it can without leaving a file."""
+
+
+def try_sending(
+    destination: Destination, handler: str, file: Upload, may_be_there: bool
+) -> NotDelivered | None:
+    """None if the destination has the file. `may_be_there` says that an earlier try may have arrived."""
+    try:
+        destination.send(handler, file)
+    except NotDelivered as failure:
+        has_it_already = failure.verdict is Verdict.CONFLICT and may_be_there
+        return None if has_it_already else failure
+    except ConnectorError as error:  # this host's own, such as a secret that can't be read
+        return NotDelivered(str(error))
+    return None
 
 
 def upload_path(settings: PlatformSettings, handler: str, name: str) -> str:

@@ -78,6 +78,8 @@ def _within_deadline(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 class FileHandlers:
+    """A `Destination` over HTTP. Threads may share it."""
+
     def __init__(self, settings: PlatformSettings, client: HttpClient) -> None:
         self._settings, self._client = settings, client
 

@@ -10,6 +10,8 @@ from connector.support.files import atomic_file, sync
 
 
 class Folder:
+    """A `Destination` in which each file appears whole, or not at all."""
+
     def __init__(self, settings: PlatformSettings) -> None:
         self._settings, self._root = settings, Path(settings.destination)
 

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from connector.model import exact_json
 from connector.model.errors import InputError, one_line, quoted
-from connector.model.requests import Listing, Request
+from connector.model.requests import ClosedRow, Listing, Request, result_keys
 from connector.model.times import Instant
 from connector.remote.settings import PlatformSettings
 
@@ -22,11 +22,13 @@ _LINKS = ("@odata.nextLink", "@nextLink", "odata.nextLink", "__next")
 
 @dataclass
 class Page:
+    """One reply to a poll, a sweep or a look-up."""
+
     link: str | None
     # A hash of every row, ours or not, since all of them count towards offsets.
     rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
     requests: list[Request] = field(default_factory=list)
-    closed: dict[str, str] = field(default_factory=dict)  # by Id, the status of our other rows
+    closed: dict[str, ClosedRow] = field(default_factory=dict)  # our other rows, by Id
     unusable: str | None = None  # what is wrong with a row that can't even be Rejected
     fields: set[str] = field(default_factory=set)  # our names of those that any row has
     queue_token: str | None = None  # if the platform can hold polls
@@ -76,11 +78,11 @@ def _add_row(
     status = _text(values["status"]).strip()
     listing = listings.get(status.lower())
     if listing is None:
-        page.closed[request_id] = status
+        others = [value for value in row.values() if isinstance(value, str) and value not in values.values()]
+        page.closed[request_id] = ClosedRow(status, result_keys(" ".join(others)))
         return
-    if not (
-        isinstance(values["id"], str) and 0 < len(request_id) <= _LONGEST_ID and request_id.isprintable()
-    ):
+    is_text_or_number = isinstance(values["id"], str)
+    if not (is_text_or_number and 0 < len(request_id) <= _LONGEST_ID and request_id.isprintable()):
         raise InputError(f"A row is passed over, since no status could name its Id {quoted(request_id)}.")
     if doubt := _misnamed_field(row, values, settings):
         raise InputError(f"Request {request_id} is passed over. {doubt}")
@@ -130,7 +132,11 @@ def _misnamed_field(
             if name.startswith(("@", "_")) or value in values.values():
                 continue
             text = _text(value)
-            if _LIKE_PARAMETERS.match(text) if ours == "parameters" else _is_future(text, settings.timezone):
+            if ours == "parameters":
+                would_fit = bool(_LIKE_PARAMETERS.match(text))
+            else:
+                would_fit = _is_future(text, settings.timezone)
+            if would_fit:
                 return f"It has no {settings.fields[ours]}, but has {quoted(name)}. Check field.{ours}."
     return None
 

@@ -21,7 +21,7 @@ HOLD_SECONDS = 25
 URGENT_SECONDS = 10.0
 _PAGE_LIMIT = 50_000
 # Ids come as numbers or text, which doesn't tell their type. Each way to write one in a filter is tried.
-_NUMBER = r"-?[0-9]+"
+_NUMBER = r"0|-?[1-9][0-9]*"
 _GUID = r"[0-9A-Fa-f]{8}(-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}"
 _ID_SPELLINGS = ((f"{_NUMBER}|{_GUID}", "{}"), (".+", "'{}'"), (_GUID, "guid'{}'"), (_NUMBER, "{}L"))
 
@@ -61,7 +61,9 @@ class RequestObject:
 
     def __init__(self, settings: PlatformSettings, client: HttpClient) -> None:
         self._settings, self._client = settings, client
-        self._understood: set[str] = set()
+        # Spellings of a filter that the server has shown to understand.
+        self._status_spelling: str | None = None
+        self._id_spelling: str | None = None
 
     def _url(self, field: str, literals: Collection[str]) -> str:
         """This connector's rows in which a field has one of these values, in the order they should run."""
@@ -78,18 +80,12 @@ class RequestObject:
             "as written": self._settings.listing_literals,
             "as numbers": self._settings.listing_numbers,
         }
-        return {
-            name: self._url(
-                "status",
-                [
-                    text
-                    for listing, text in literals.items()
-                    if with_accepted or listing is not Listing.ACCEPTED
-                ],
-            )
-            for name, literals in spellings.items()
-            if literals
-        }
+        urls = {}
+        for name, literals in spellings.items():
+            wanted = [literals[each] for each in literals if with_accepted or each is not Listing.ACCEPTED]
+            if wanted:
+                urls[name] = self._url("status", wanted)
+        return urls
 
     def scan(
         self, with_accepted: bool, queue_token: str | None = None, urgent: bool = False
@@ -104,21 +100,44 @@ class RequestObject:
         yield from self._pages(self._first_understood(self._listing_urls(with_accepted), get), seconds)
 
     def scan_ids(self, ids: Collection[str]) -> Iterator[Page]:
-        urls = {
-            form: self._url("id", [form.format(request_id.replace("'", "''")) for request_id in ids])
-            for pattern, form in _ID_SPELLINGS
+        """A server that is given a number for text may refuse it, but may as well just find nothing."""
+        refusals: list[HttpFailure] = []
+        empty_page = None
+        for spelling in self._id_spellings(ids):
+            url = self._url("id", [spelling.format(request_id.replace("'", "''")) for request_id in ids])
+            try:
+                reply = with_quick_retries(partial(self._get, url, {}, URGENT_SECONDS))
+            except HttpFailure as failure:
+                if failure.status != 400:
+                    raise
+                refusals.append(failure)
+                continue
+            pages = self._pages(reply, URGENT_SECONDS)
+            first = next(pages)
+            if first.rows:
+                self._id_spelling = spelling
+            if first.link or self._id_spelling == spelling:
+                yield first
+                yield from pages
+                return
+            empty_page = first
+        if empty_page is None:
+            raise refusals[0]
+        yield empty_page
+
+    def _id_spellings(self, ids: Collection[str]) -> list[str]:
+        """Those that fit these Ids, first the one that has found rows before."""
+        fitting = [
+            spelling
+            for pattern, spelling in _ID_SPELLINGS
             if all(re.fullmatch(pattern, request_id) for request_id in ids)
-        }
-
-        def get(url: str) -> Reply:
-            return with_quick_retries(partial(self._get, url, {}, URGENT_SECONDS))
-
-        yield from self._pages(self._first_understood(urls, get), URGENT_SECONDS)
+        ]
+        return sorted(fitting, key=lambda spelling: spelling != self._id_spelling)
 
     def _first_understood(self, urls: Mapping[str, str], get: Callable[[str], Reply]) -> Reply:
-        """Tries one filter in several spellings, first those that the server has understood before."""
+        """Tries a filter by status in its spellings, first the one that the server has understood before."""
         refusals = []
-        for spelling in sorted(urls, key=lambda name: name not in self._understood):
+        for spelling in sorted(urls, key=lambda name: name != self._status_spelling):
             try:
                 reply = get(urls[spelling])
             except HttpFailure as failure:
@@ -126,7 +145,7 @@ class RequestObject:
                     raise
                 refusals.append(failure)
             else:
-                self._understood.add(spelling)
+                self._status_spelling = spelling
                 return reply
         raise refusals[0]
 

@@ -8,7 +8,7 @@ import boto3
 import botocore.session
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, SSLError
 
 from connector.model.uploads import Upload
 from connector.remote.destinations import NotDelivered, Verdict, content_disposition, upload_path
@@ -61,6 +61,8 @@ def _new_client(settings: PlatformSettings, access_key: str, secret_key: str) ->
 
 
 class Bucket:
+    """A `Destination` in S3."""
+
     def __init__(self, settings: PlatformSettings) -> None:
         self._settings = settings
         self._bucket, _, self._prefix = str(settings.destination).removeprefix("s3://").partition("/")
@@ -104,4 +106,6 @@ class Bucket:
 def _not_delivered(error: Exception) -> NotDelivered:
     if isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") == "EntityTooLarge":
         return NotDelivered(f"S3: {error}. Set max_file_size to the server's limit.", Verdict.REFUSED)
+    if isinstance(error, SSLError):
+        return NotDelivered(f"S3: {error}. Add this server's authority to ca_certificate.")
     return NotDelivered(f"S3: {error}. Check file_handler_url and the s3.* keys.")

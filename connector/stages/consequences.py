@@ -13,6 +13,8 @@ LONGEST_RETRY_DELAY = 3600.0
 
 @dataclass(frozen=True)
 class Fail:
+    """The job ends."""
+
     cause: str
 
 
@@ -35,7 +37,9 @@ def consequence(failure: Failure, job: Job, query: Query | None) -> Fail | Retry
     """`job` is as it was before the attempt. `query` is None if the attempt couldn't be prepared."""
     if wait := as_outage(failure):
         # An endpoint check is there to tell of its source's trouble.
-        return Fail(failure.message) if job.is_built_in and wait.trouble is not Trouble.HOST else wait
+        if job.is_built_in and wait.trouble is not Trouble.HOST:
+            return Fail(failure.message)
+        return wait
     if failure.trouble is not Trouble.PASSING or query is None:
         return Fail(failure.message)
     attempts = job.attempts + 1

@@ -10,6 +10,8 @@ from connector.support.health import Health
 
 @dataclass(frozen=True)
 class Context:
+    """All that stages share."""
+
     config: Configuration
     journal: Journal
     health: Health

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
 from connector.model.attempts import Attempt
 from connector.model.errors import ConnectorError, InputError
 from connector.model.failures import Failure, Phase, trouble_of
 from connector.model.jobs import BUILT_IN_QUERIES, TEST_QUERY, Job, State
+from connector.model.outages import Pause
 from connector.stages.built_in import source_test
 from connector.stages.consequences import Fail
 from connector.stages.context import Context, Stage
@@ -25,6 +27,7 @@ _LONGEST_SLEEP = 5.0
 # Sources have shorter limits of their own. This is for a worker or a driver that hangs.
 _LONGEST_BEFORE_QUERY = 45.0
 _DECISIONS_IN_A_COMMIT = 200
+_FOR_GOOD = 1e12  # a time that never comes
 
 
 class _Mode(Enum):
@@ -44,7 +47,10 @@ class _Round:
 
 
 class Dispatcher(Stage):
-    """One job's end and the next one's claim share a commit. All else happens before or after it."""
+    """Hands jobs to workers, and records how they end.
+
+    One job's end and the next one's claim share a commit. All else happens before or after it.
+    """
 
     def __init__(
         self, context: Context, workers: Workers, look_up: LookUp, started_by_operator: bool = True
@@ -58,6 +64,7 @@ class Dispatcher(Stage):
         # Both are kept until they are committed, which a full disk can put off.
         self._ended: list[Assignment] = []
         self._unprepared: list[tuple[Job, Failure]] = []
+        self._pauses_seen: dict[str, Pause] = {}
         self.waits_for_delivery = False
         self.observe_lateness: Callable[[float], None] = lambda seconds: None
         self.observe_duration: Callable[[float], None] = lambda seconds: None
@@ -95,6 +102,8 @@ class Dispatcher(Stage):
         self._collect()
         self._stop_unwanted()
         is_starting = self._mode is _Mode.STARTING_JOBS
+        if is_starting:
+            self._outages.notice_new_settings()
         with self._journal.together():
             for assignment in self._ended:
                 self._recorder.record(assignment)
@@ -149,7 +158,7 @@ class Dispatcher(Stage):
 
     def _claim_what_is_free(self) -> _Round:
         found, gate = _Round(), Gate(self._context, self._workers.busy())
-        self._journal.lines.unpark(up_to=self._clock.now())
+        self._unpark(gate)
         for _ in range(_DECISIONS_IN_A_COMMIT):
             job, verdict = self._next_to_act_on(gate, found)
             if job is None:
@@ -167,6 +176,14 @@ class Dispatcher(Stage):
         found.has_more = True
         return found
 
+    def _unpark(self, gate: Gate) -> None:
+        """Lines of a source that is down or paused are parked, so that a claim needn't pass over them."""
+        if gate.pauses == self._pauses_seen:
+            self._journal.lines.unpark(up_to=self._clock.now())
+            return
+        self._journal.lines.unpark()
+        self._journal.afterwards(partial(self._pauses_seen.update, gate.pauses))
+
     def _next_to_act_on(self, gate: Gate, found: _Round) -> tuple[Job | None, Fail | None]:
         """The earliest job that may start or must fail. The holds before it are left in `found`."""
         lines, found.holds = self._journal.lines, []
@@ -177,8 +194,8 @@ class Dispatcher(Stage):
                 if not isinstance(verdict, Hold):
                     return job, verdict
                 found.holds.append(verdict)
-                if verdict.freed is Freed.BY_ITS_SOURCE and verdict.outage and verdict.until:
-                    to_park.append((job.query, verdict.outage.name, verdict.until))
+                if verdict.source:
+                    to_park.append((job.query, verdict.source, verdict.until or _FOR_GOOD))
                 if verdict.holds_later_jobs:
                     break
             return None, None

@@ -1,12 +1,14 @@
 """Decides whether a job that is first in its line may start, and if not, says why."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from connector.model.failures import Trouble
 from connector.model.jobs import Job
-from connector.model.outages import ALL_SOURCES, Outage, Pause, Scope
+from connector.model.outages import ALL_SOURCES, Outage, Pause, Scope, pause_of
 from connector.model.queries import Query
 from connector.model.times import Instant, format_time
 from connector.model.units import format_duration, format_size
@@ -26,7 +28,6 @@ class Freed(Enum):
 
     BY_A_WORKER = auto()
     BY_A_DELIVERY = auto()
-    BY_ITS_SOURCE = auto()
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Hold:
     freed: Freed = Freed.BY_A_WORKER
     holds_later_jobs: bool = False  # of every query, so that there is no need to look at them
     outage: Outage | None = None
+    source: str = ""  # in lower case, if all of its jobs are held
 
 
 class Gate(Stage):
@@ -49,7 +51,7 @@ class Gate(Stage):
         self.now_key = Instant.at(self._now).key
         self._items = self._config.items
         self._outages = self._journal.holds.outages()
-        self._pauses = self._journal.holds.pauses()
+        self.pauses = self._journal.holds.pauses()
         self._running: list[Job] = []
         self._slots_taken = 0
         self._sources_in_use: list[str | None] = []
@@ -60,7 +62,9 @@ class Gate(Stage):
             if is_slow:
                 self._slow_sources.add(assignment.source)
             if assignment.job:
-                self._count(assignment.job, assignment.source, assignment.is_before_query, not is_slow)
+                self._count(
+                    assignment.job, assignment.source, assignment.is_before_query, takes_slot=not is_slow
+                )
 
     def _count(self, job: Job, source: str | None, is_connecting: bool, takes_slot: bool) -> None:
         self._running.append(job)
@@ -79,16 +83,14 @@ class Gate(Stage):
         return self._slots_taken >= self._config.agent.max_concurrent_jobs
 
     def pause_of(self, source: str) -> Pause | None:
-        for name in (source.lower(), ALL_SOURCES):
-            if (pause := self._pauses.get(name)) and pause.is_on(self._now):
-                return pause
-        return None
+        return pause_of(source, self.pauses, self._now)
 
     def refused_login(self, source: str) -> Outage | None:
         """If another login would be one too many."""
         outage = self._outages.get((Scope.SOURCE, source.lower()))
-        is_login = outage and outage.trouble is Trouble.LOGIN
-        return outage if outage and is_login and not outage.is_due(self._now) else None
+        if outage and outage.trouble is Trouble.LOGIN and not outage.is_due(self._now):
+            return outage
+        return None
 
     def judge(self, job: Job) -> Hold | Fail | None:
         """None lets it start."""
@@ -125,7 +127,7 @@ class Gate(Stage):
         if any(other.id == job.id for other in self._running):
             return Hold("an older revision of the request is running.")
         if query and not job.is_built_in and (pause := self.pause_of(query.source)):
-            return Hold(f"{pause.describe()}.", until=pause.until)
+            return Hold(f"{pause.describe()}.", until=pause.until, source=query.source.lower())
         return None
 
     def _outage_hold(self, job: Job, query: Query | None) -> Hold | Fail | None:
@@ -134,7 +136,8 @@ class Gate(Stage):
             if outage and not outage.is_due(self._now):
                 if query and outage.trouble is Trouble.SOURCE:
                     return self._wait_for_source(job, query, outage)
-                return Hold(outage.cause, until=outage.retry_at, outage=outage)
+                holds_all = outage.scope is Scope.HOST
+                return Hold(outage.cause, until=outage.retry_at, holds_later_jobs=holds_all, outage=outage)
         if query is None or job.is_built_in or query.source.lower() not in self._items.sources:
             return None
         source = query.source.lower()
@@ -159,10 +162,10 @@ class Gate(Stage):
         until = fail_at if fail_at > self._now else self._now + 0.1
         if outage.scope is Scope.QUERY:
             return Hold(reason, until=min(until, outage.retry_at), outage=outage)
-        return Hold(reason, until=until, freed=Freed.BY_ITS_SOURCE, outage=outage)
+        return Hold(reason, until=until, outage=outage, source=name)
 
     def _last_pause_end(self, source: str) -> float:
-        pauses = filter(None, map(self._pauses.get, (source, ALL_SOURCES)))
+        pauses = filter(None, map(self.pauses.get, (source, ALL_SOURCES)))
         return max((pause.until or 0 for pause in pauses), default=0)
 
     def _query_hold(self, job: Job, query: Query) -> Hold | None:
@@ -172,12 +175,18 @@ class Gate(Stage):
         if query.keeps_mark and outbox.any_unsent(job.query):
             last = "increment" if query.incremental else "files"
             return Hold(f"the platform hasn't acknowledged the last {last} yet.", freed=Freed.BY_A_DELIVERY)
-        if outbox.total_unsent_bytes() <= limit:
-            return None
         handler = handler_for(self._config, job.query)
-        unsent = bytes_by_handler(self._config, outbox.unsent_bytes().items()).get(handler, 0)
+        unsent = self._unsent_by_handler[handler]
         # Unsent results may be waiting for a job that was cut short, which must then be let through.
         if unsent > limit and not outbox.waits_for_a_retry(job.query):
             reason = f"handler {handler} has {format_size(unsent)} unsent, over spool_limit."
             return Hold(reason, freed=Freed.BY_A_DELIVERY)
         return None
+
+    @cached_property
+    def _unsent_by_handler(self) -> Counter[str]:
+        """Empty while no handler can be over the limit, which is quicker to find out."""
+        outbox = self._journal.outbox
+        if outbox.total_unsent_bytes() <= self._config.agent.spool_limit:
+            return Counter()
+        return bytes_by_handler(self._config, outbox.unsent_bytes().items())

@@ -9,9 +9,10 @@ from connector.model.errors import InputError, one_line
 from connector.model.failures import HostTrouble
 from connector.model.jobs import NewJob, Outcome
 from connector.model.requests import Listing, Request
-from connector.model.revisions import Action, decide
+from connector.model.revisions import Action, contradicts_unanswered, decide
 from connector.model.times import Instant
 from connector.stages.context import Context, Stage
+from connector.stages.doubts import Doubts
 from connector.stages.preparing import contained, resolve_request
 from connector.support.health import Activity, Subject
 from connector.support.logs import log_job
@@ -21,11 +22,12 @@ _ROWS_IN_A_COMMIT = 2000
 
 
 class Intake(Stage):
-    """Several threads may use it at once."""
+    """Turns rows into jobs, cancellations and repeated statuses. Several threads may use it at once."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._is_open = True
+        self.doubts = Doubts(self._clock)
 
     def close(self) -> None:
         """For a shutdown. Whatever a poll still brings is left for the next start."""
@@ -52,6 +54,8 @@ class Intake(Stage):
             admitted = []
             for request, job in zip(requests, jobs, strict=True):
                 revisions = known.get(request.id, [])
+                if contradicts_unanswered(request, revisions):
+                    self.doubts.add(request.id)
                 match decide(request, revisions, now):
                     case Action.ADMIT:
                         admitted.append(job)

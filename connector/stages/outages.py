@@ -10,7 +10,7 @@ from connector.config.items import Items
 from connector.model.attempts import Probe
 from connector.model.errors import ConnectorError
 from connector.model.failures import Failure, Phase, Trouble
-from connector.model.outages import Outage, Scope
+from connector.model.outages import Outage, Scope, pause_of
 from connector.model.sources import SourceSettings
 from connector.net.retry import backoff
 from connector.results.spool import JOURNAL_RESERVE
@@ -24,9 +24,10 @@ from connector.worker.assignments import Assignment, Workers
 MOST_LOGINS = 3
 LOGIN_WINDOW = 15 * 60.0
 
-_CONNECT_PATIENCE = 3.0
+_CONNECT_PATIENCE = 1.0
 _PROVEN_AFTER = 5.0  # a query that has run this long was not turned away
 _FORGET_AFTER = 300.0
+_RETRY_OF_A_LARGE_RESULT = 3600.0
 _ACTIVITIES = {
     Scope.SOURCE: Activity.REACHING_SOURCE,
     Scope.QUERY: Activity.STARTING_QUERY,
@@ -85,7 +86,7 @@ class Outages(Stage):
         source = items.sources.get(query.source.lower() if query else name)
         delay = retry_delay(wait.trouble, tries, source.wait if source else 0)
         if failure.room:  # running it again is costly, and is tried as soon as there is more room
-            delay = 3600.0
+            delay = _RETRY_OF_A_LARGE_RESULT
         outage = Outage(
             scope=wait.scope,
             name=name,
@@ -125,12 +126,10 @@ class Outages(Stage):
                 self._journal.lines.unpark()
                 self._journal.afterwards(partial(self._health.succeeded, subject_of(outage)))
 
-    # This is called outside any, since it reads files.
+    # These are called outside any.
 
     def attend(self) -> float:
         """Notices what has been mended, starts probes, and returns the seconds until it should look again."""
-        if self._config.items is not self._items_seen:
-            self._try_everything_again()
         outages = self._journal.holds.outages().values()
         if not outages:
             return float("inf")
@@ -145,18 +144,22 @@ class Outages(Stage):
                     self.got_past(assignment)
         return min([1.0, *(outage.retry_at - now for outage in outages if outage.retry_at > now)])
 
-    def _try_everything_again(self) -> None:
-        """After a start or a reload, either of which may have mended something."""
+    def notice_new_settings(self) -> None:
+        """Has everything tried again after a start or a reload, either of which may have mended it."""
+        items = self._config.items
+        if items is self._items_seen:
+            return
         now, is_start = self._clock.now(), self._items_seen is None
         with self._journal.together():
             for outage in self._journal.holds.outages().values():
-                is_risky = outage.trouble is Trouble.LOGIN and outage.tries >= MOST_LOGINS
+                logins_are_used = outage.trouble is Trouble.LOGIN and outage.tries >= MOST_LOGINS
+                must_wait = logins_are_used and is_start and not self._trusts_start
                 if now > outage.retry_at + _FORGET_AFTER:
                     self._journal.holds.end_outage(outage)
-                elif not (is_start and is_risky and not self._trusts_start):
+                elif not must_wait:
                     self._journal.holds.save_outage(replace(outage, retry_at=min(outage.retry_at, now)))
             self._journal.lines.unpark()
-        self._items_seen = self._config.items
+        self._items_seen = items
 
     def _attend_to(self, outage: Outage, now: float, busy: Collection[Assignment]) -> None:
         if not outage.is_due(now) and self._seems_mended(outage):
@@ -166,7 +169,8 @@ class Outages(Stage):
             if any(assignment.source == outage.name for assignment in busy):
                 return
             source = self._config.items.sources.get(outage.name)
-            if source and self._journal.lines.any_parked_on(outage.name):
+            is_paused = pause_of(outage.name, self._journal.holds.pauses(), now) is not None
+            if source and not is_paused and self._journal.lines.any_parked_on(outage.name):
                 if outage.is_due(now) and not outage.answers:
                     self._workers.start(Assignment(Probe(source), started=self._clock.monotonic()))
                 return

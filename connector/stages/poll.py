@@ -1,6 +1,6 @@
 """Polls the platform for requests that are Queued or Cancelling."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from connector.model.requests import Listing
 from connector.remote.pages import Page
@@ -16,8 +16,13 @@ _READING_ROWS = Subject(Activity.READING_ROWS)
 
 
 class Poller(Stage):
-    def __init__(self, context: Context, listings: Listings, intake: Intake) -> None:
+    """Hands new rows to intake, in their order. `follow_up` is called whenever it has caught up."""
+
+    def __init__(
+        self, context: Context, listings: Listings, intake: Intake, follow_up: Callable[[], None]
+    ) -> None:
         super().__init__(context)
+        self._follow_up = follow_up
         self._listings, self._intake = listings, intake
         self._interval = self._config.platform.poll_interval
         self._scans = RateLimit(10, 1.05, self._clock)
@@ -49,7 +54,10 @@ class Poller(Stage):
             self._health.failed(_READING_ROWS, first.unusable)
         elif self.is_caught_up:
             self._health.forget(_READING_ROWS)
-        return self._pause(had_news, took=self._clock.monotonic() - started)
+        pause = self._pause(had_news, took=self._clock.monotonic() - started)
+        if self.is_caught_up:
+            self._follow_up()
+        return pause
 
     def _scan(self, queue_token: str | None) -> Scan:
         self._scans.start()

@@ -65,10 +65,8 @@ class Recorder(Stage):
                     self._outages.begin(wait, source, failure, job.id)
             case Retry(delay):
                 self._journal.jobs.put_back(job.number, failure.message, not_before=self._clock.now() + delay)
-                text = (
-                    f"Attempt {job.attempts + 1} failed: {failure.message} Next in {format_duration(delay)}."
-                )
-                self._log(job, text, logging.WARNING)
+                text = f"Attempt {job.attempts + 1} failed: {failure.message}"
+                self._log(job, f"{text} Next in {format_duration(delay)}.", logging.WARNING)
             case Wait(scope) as wait:
                 self._journal.jobs.put_back_unrun(job.number, failure.message)
                 name = {Scope.SOURCE: source, Scope.QUERY: job.query, Scope.HOST: ""}[scope]

@@ -46,6 +46,8 @@ def _next_after(schedule: JobSchedule, time: float) -> float:
 
 
 class Scheduler(Stage):
+    """Admits each run of a schedule once, however the clock moves."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._started = self._clock.now()

@@ -11,9 +11,8 @@ from itertools import takewhile
 
 from connector.journal.database import JournalUnavailable
 from connector.journal.outbox import Unsent
-from connector.model.errors import ConnectorError
-from connector.model.uploads import Upload, UploadProgress
-from connector.remote.destinations import Destination, NotDelivered, Verdict
+from connector.model.uploads import UploadProgress
+from connector.remote.destinations import Destination, NotDelivered, Verdict, try_sending
 from connector.stages.context import Context, Stage
 from connector.stages.handlers import handler_for, trim_kept_files
 from connector.stages.pacing import Backoff, gathering
@@ -50,6 +49,8 @@ class _Batch:
 
 
 class ResultSender(Stage):
+    """`step` starts senders, each of which takes batch after batch until none is left for it."""
+
     def __init__(self, context: Context, destination: Destination, start: StartSender = in_thread) -> None:
         super().__init__(context)
         self._destination, self._start = destination, start
@@ -77,7 +78,8 @@ class ResultSender(Stage):
         with self._lock:
             if self._sending:
                 return _SLOW_AFTER / 2
-            return max(min((backoff.delay() for backoff in self._troubled.values()), default=60), 0.05)
+            next_try_in = min((backoff.delay() for backoff in self._troubled.values()), default=60)
+            return max(next_try_in, 0.05)
 
     def is_settled(self) -> bool:
         """Whether everything is sent, or stuck behind an outage."""
@@ -167,15 +169,7 @@ class ResultSender(Stage):
             return NotDelivered(_GONE, Verdict.REFUSED)
         progress = UploadProgress(file.upload.size)
         batch.progress = (file.job_id, progress)
-        upload: Upload = file.upload.watched_by(progress)
-        try:
-            self._destination.send(handler, upload)
-        except NotDelivered as failure:
-            has_it_already = failure.verdict is Verdict.CONFLICT and file.may_be_there
-            return None if has_it_already else failure
-        except ConnectorError as error:  # this host's own, such as a secret that can't be read
-            return NotDelivered(str(error))
-        return None
+        return try_sending(self._destination, handler, file.upload.watched_by(progress), file.may_be_there)
 
     def _is_refusal(self, file: Unsent, handler: str, failure: NotDelivered) -> bool:
         others = (Subject(Activity.POLLING), Subject(Activity.SENDING_STATUSES))
@@ -184,7 +178,8 @@ class ResultSender(Stage):
             is_guilty = self._suspects.is_guilty(
                 file.number, handler, failure, self._clock.now(), answered_at
             )
-            if is_refusal := is_guilty or failure.verdict in (Verdict.REFUSED, Verdict.CONFLICT):
+            is_refusal = is_guilty or failure.verdict in (Verdict.REFUSED, Verdict.CONFLICT)
+            if is_refusal:
                 self._suspects.forget(file.number)
             return is_refusal
 

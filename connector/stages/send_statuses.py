@@ -8,10 +8,9 @@ import hashlib
 from collections.abc import Sequence
 
 from connector.journal.statuses import StatusFile
-from connector.model.errors import ConnectorError
 from connector.model.requests import Status, StatusRow
 from connector.model.uploads import Upload
-from connector.remote.destinations import Destination, NotDelivered, Verdict
+from connector.remote.destinations import Destination, NotDelivered, Verdict, try_sending
 from connector.remote.settings import PlatformSettings
 from connector.remote.status_file import ROW_LIMIT, build_status_file
 from connector.stages.context import Context, Stage
@@ -21,18 +20,35 @@ from connector.support.health import Activity, Subject
 SENDING_STATUSES = Subject(Activity.SENDING_STATUSES)
 # So many server errors in a row for one file, and one of its rows may be the cause.
 _ERRORS_BEFORE_SPLITTING = 6
+# A file that may have arrived keeps its name through this many refusals.
 _REFUSALS_OF_A_REPEAT = 3
 # A row that has been refused this often, while others are taken, is tried only this seldom.
-_HOPELESS_AFTER, _HOPELESS_EVERY = 10, 300.0
+_HOPELESS_AFTER = 10
+_HOPELESS_EVERY = 300.0
 
 
 def _layout_of(settings: PlatformSettings) -> str:
     """Changes with any setting that shapes a status file."""
-    samples = [StatusRow(1, "1", "", status, "é", 0.0, "", 1) for status in Status]
-    return hashlib.sha256(b"".join(build_status_file(settings, [row])[1] for row in samples)).hexdigest()
+    layout = hashlib.sha256()
+    for status in Status:
+        sample = StatusRow(
+            number=1,
+            request_id="1",
+            execution_time="",
+            status=status,
+            message="é",
+            at=0.0,
+            result_files="",
+            row_count=1,
+        )
+        _, body, _ = build_status_file(settings, [sample])
+        layout.update(body)
+    return layout.hexdigest()
 
 
 class StatusSender(Stage):
+    """Seals waiting rows into a file, and sends that until the platform has answered it."""
+
     def __init__(self, context: Context, destination: Destination) -> None:
         super().__init__(context)
         self._destination, self._statuses = destination, self._journal.statuses
@@ -57,7 +73,8 @@ class StatusSender(Stage):
             return self._send(file) if file else 0
         others_go = not self._health.is_failing(SENDING_STATUSES)
         if set_aside := self._statuses.next_set_aside(may_overtake=others_go):
-            return self._set_aside_trouble.delay() or self._try_again(*set_aside, others_go)
+            row, refusals = set_aside
+            return self._set_aside_trouble.delay() or self._try_again(row, refusals, others_go)
         self._health.forget(SENDING_STATUSES)  # the rows that failed may have been given up
         return 60
 
@@ -79,7 +96,8 @@ class StatusSender(Stage):
         return file if self._statuses.seal(file, [row for row in rows if row.number <= last]) else None
 
     def _try_again(self, row: StatusRow, refusals: int, others_go: bool) -> float:
-        self._set_aside_trouble.failed(_HOPELESS_EVERY if others_go and refusals >= _HOPELESS_AFTER else 0)
+        is_hopeless = others_go and refusals >= _HOPELESS_AFTER
+        self._set_aside_trouble.failed(at_least=_HOPELESS_EVERY if is_hopeless else 0)
         file = self._seal([row])
         # While others go, this row's trouble is no stall. `status` shows it from the journal.
         return self._send(file, is_known_trouble=others_go) if file else 0
@@ -110,14 +128,7 @@ class StatusSender(Stage):
 
     def _post(self, file: StatusFile) -> NotDelivered | None:
         upload = Upload.of(file.name, self._config.platform.file_format.content_type, file.body)
-        try:
-            self._destination.send(self._config.platform.status_handler, upload)
-        except NotDelivered as failure:
-            has_it_already = failure.verdict is Verdict.CONFLICT and file.may_be_there
-            return None if has_it_already else failure
-        except ConnectorError as error:  # this host's own, such as a secret that can't be read
-            return NotDelivered(str(error))
-        return None
+        return try_sending(self._destination, self._config.platform.status_handler, upload, file.may_be_there)
 
     def _may_be_about_a_row(self, file: StatusFile, failure: NotDelivered) -> bool:
         if failure.verdict is Verdict.UNAVAILABLE:

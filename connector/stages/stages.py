@@ -8,6 +8,8 @@ from connector.remote.destinations import Destination
 from connector.remote.request_object import Listings
 from connector.stages.context import Context
 from connector.stages.dispatch import Dispatcher
+from connector.stages.finding import Finder
+from connector.stages.follow_up import FollowUp
 from connector.stages.intake import Intake
 from connector.stages.look_up import LookUp
 from connector.stages.poll import Poller
@@ -20,6 +22,8 @@ from connector.worker.assignments import Workers
 
 
 class Stages:
+    """Builds them. The daemon gives each a thread, and tests step them by hand."""
+
     def __init__(
         self,
         context: Context,
@@ -32,10 +36,11 @@ class Stages:
         self.config, self.journal = context.config, context.journal
         self.health, self.clock = context.health, context.clock
         self.intake = Intake(context)
-        self.poller = Poller(context, listings, self.intake)
+        finder = Finder(listings, context.clock)
+        self.poller = Poller(context, listings, self.intake, FollowUp(context, finder, self.intake).step)
         self.sweeper = Sweeper(context, listings, self.intake)
         self.scheduler = Scheduler(context)
-        look_up = LookUp(context, listings, self.intake)
+        look_up = LookUp(context, finder, self.intake)
         self.dispatcher = Dispatcher(context, workers, look_up, started_by_operator)
         self.results = ResultSender(context, destination, start_sender)
         self.statuses = StatusSender(context, destination)

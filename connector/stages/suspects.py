@@ -11,11 +11,15 @@ from connector.remote.destinations import NotDelivered, Verdict
 
 # A server error says nothing against a file. After this many, others may pass it, but it never fails.
 _ERRORS_BEFORE_PASSING = 5
-_REFUSALS_OF_A_LONE_FILE = 3
+# A gateway in trouble may answer 400 or 404 to any call by chance, but hardly to one file so often.
+_REFUSALS_WITH_A_REASON = 4
+_REFUSALS_WITH_NONE = 9
 
 
 @dataclass
 class _Suspect:
+    """A file that has been turned away."""
+
     handler: str
     since: float
     taken_before: int  # how many files its handler had taken by then
@@ -59,11 +63,11 @@ class Suspects:
         suspect.may_be_passed = True
         questioned = self._questioned_since.setdefault(handler, set())
         questioned.add(file)
-        if not self._taken[handler]:
+        enough = _REFUSALS_WITH_A_REASON if failure.gave_reason else _REFUSALS_WITH_NONE
+        if suspect.failures < enough or not self._taken[handler]:
             return False
         if self._taken[handler] > suspect.taken_before:
             return True  # it took another between two refusals of this one
         # With no other file to try: it took the last one, gives a reason, and answers our other calls.
         is_alone = len(questioned) == 1
-        is_persistent = suspect.failures >= _REFUSALS_OF_A_LONE_FILE
-        return is_alone and is_persistent and failure.gave_reason and platform_answered_at >= suspect.since
+        return is_alone and failure.gave_reason and platform_answered_at >= suspect.since

@@ -22,6 +22,8 @@ _SWEEPING = Subject(Activity.SWEEPING)
 
 
 class Sweeper(Stage):
+    """Hands Accepted rows to intake, and notes which finished jobs are still listed."""
+
     def __init__(self, context: Context, listings: Listings, intake: Intake) -> None:
         super().__init__(context)
         self._listings, self._intake = listings, intake

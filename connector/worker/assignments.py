@@ -52,6 +52,8 @@ class Assignment:
 
 
 class Workers(Protocol):
+    """What dispatch asks of whatever runs its attempts."""
+
     def start(self, assignment: Assignment) -> None: ...
 
     def busy(self) -> list[Assignment]:

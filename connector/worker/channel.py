@@ -6,6 +6,8 @@ from typing import Any
 
 
 class Channel:
+    """One end of a worker's socket. Both ends are our own code, so messages are pickled."""
+
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
         self._reader = connection.makefile("rb")

@@ -17,6 +17,8 @@ BOARD_BYTES = _PHASE.size + _COUNTS.size
 
 @dataclass(frozen=True)
 class Progress:
+    """One reading of a board."""
+
     phase: Phase
     since: float  # when the phase began, by the monotonic clock, which all processes share
     rows: int
@@ -24,6 +26,8 @@ class Progress:
 
 
 class ProgressBoard:
+    """The worker writes on it, and the daemon reads it."""
+
     def __init__(self, descriptor: int = -1) -> None:
         """Without a file's descriptor, no other process sees it."""
         self._memory = mmap.mmap(descriptor, BOARD_BYTES)

@@ -157,7 +157,7 @@ def test_a_pause_is_no_trouble_and_does_not_count_towards_wait(desk, simulate):
     assert states(requests) == {"Success"}
 
 
-@pytest.mark.parametrize("others", ["due", "in the future", "held by their source"])
+@pytest.mark.parametrize("others", ["due", "in the future", "held by their source", "paused"])
 def test_a_claim_reads_no_more_however_many_queries_wait(desk, simulate, others):
     def steps_of_one_claim(count):
         sim = simulate(Troubled)
@@ -168,6 +168,8 @@ def test_a_claim_reads_no_more_however_many_queries_wait(desk, simulate, others)
         sim.platform.page_size, sim.trouble = 9999, DOWN if others == "held by their source" else None
         for number in range(count):
             sim.platform.queue(f"q{number}", sim.clock.now() + (999 if others == "in the future" else -9))
+        if others == "paused":
+            sim.journal.holds.save_pause(Pause("db", sim.clock.now(), until=None))
         sim.queue(2, "well")
         sim.stages.poller.step()
         sim.dispatch()

@@ -74,3 +74,23 @@ def test_an_old_copy_of_the_state_folder_runs_nothing_twice(sim, tmp_path):
     sim.restart()
     sim.work()
     assert len(sim.platform.results()) == 3
+
+
+def test_a_deletion_is_noticed_though_accepted_requests_cannot_be_listed(simulate):
+    sim = simulate()
+    scan = sim.platform.scan
+
+    def scan_without_accepted(with_accepted, **options):
+        if with_accepted:
+            raise HttpFailure("HTTP 504", status=504)
+        return scan(with_accepted, **options)
+
+    sim.platform.scan = scan_without_accepted
+    sim.platform.queue("echo", sim.clock.now() - 1)
+    deleted = sim.platform.queue("echo", sim.clock.now() + 30)
+    sim.work()
+    sim.platform.delete(deleted.id)
+    sim.restart()
+    sim.clock.sleep(31)
+    sim.dispatch()
+    assert [job["outcome"] for job in sim.history()] == ["success", "withdrawn"]

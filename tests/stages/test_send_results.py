@@ -1,6 +1,7 @@
 """Results that the platform refuses, questions or has already."""
 
 from contextlib import suppress
+from itertools import cycle
 
 import pytest
 
@@ -72,6 +73,22 @@ def test_a_platform_that_questions_every_result_fails_none(simulate, count, gave
     mend()
     sim.work(seconds=30, every=10)
     assert sim.platform.results() == [b"n\n%d\n" % n for n in range(count + 1)]
+
+
+@pytest.mark.parametrize("gave_reason", [False, True])
+def test_a_gateway_that_turns_a_few_calls_away_by_chance_fails_none(simulate, gave_reason):
+    sim = simulate()
+    send, turned_away = sim.platform.send, cycle([True, False, True, False, True, False, False])
+
+    def flaky(handler, file):
+        if handler != "status" and next(turned_away):
+            raise NotDelivered("HTTP 400", Verdict.QUESTIONED, gave_reason=gave_reason)
+        send(handler, file)
+
+    sim.platform.send = flaky
+    requests = queue(sim, 12)
+    sim.work(seconds=120, every=2)
+    assert {request.status for request in requests} == {"Success"}
 
 
 def test_a_result_that_breaks_the_server_is_passed_and_never_failed(simulate):

@@ -1,0 +1,52 @@
+"""Requests about which the platform may have told us something stale."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from connector.model.times import Clock
+from connector.net.retry import backoff
+
+# Past either limit, a request is left to the next sweep.
+_MOST_REQUESTS = 300
+_MOST_LOOKS = 8
+
+
+@dataclass
+class _Doubt:
+    looks: int = 0
+    due_at: float = 0.0  # monotonic
+
+
+class Doubts:
+    """Says when to look at each again, at doubling intervals. Threads may share it."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._by_id: dict[str, _Doubt] = {}
+
+    def add(self, request_id: str) -> None:
+        with self._lock:
+            if request_id in self._by_id or len(self._by_id) < _MOST_REQUESTS:
+                self._by_id[request_id] = self._after(looks=0)
+
+    def take_due(self, limit: int) -> list[str]:
+        """Counts a look at each of them."""
+        now = self._clock.monotonic()
+        with self._lock:
+            due = [request_id for request_id, doubt in self._by_id.items() if doubt.due_at <= now][:limit]
+            for request_id in due:
+                looks = self._by_id.pop(request_id).looks + 1
+                if looks < _MOST_LOOKS:
+                    self._by_id[request_id] = self._after(looks)
+        return due
+
+    def forget(self, ids: Iterable[str]) -> None:
+        with self._lock:
+            for request_id in ids:
+                self._by_id.pop(request_id, None)
+
+    def _after(self, looks: int) -> _Doubt:
+        delay = backoff(looks + 1, first=2, cap=300, jitter=False)
+        return _Doubt(looks, due_at=self._clock.monotonic() + delay)
