@@ -1,6 +1,8 @@
 """Kills a real agent at random moments against a faulty stub, then audits the stub's own records."""
 
 import argparse
+import importlib
+import json
 import os
 import random
 import signal
@@ -8,18 +10,29 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchmarks.chaos_trouble import REFUSED, Trouble
 from platform_stub.testing import Stub
-from tests.support.servers import eventually
-from tests.support.site import Site, parse_csv
+from tests.support.servers import Missing, eventually
+from tests.support.site import Site, SmallDisk, parse_csv
 
 # Each row shows whose result it is and when it ran. random() makes two runs' bytes differ.
 SQL = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {rows})
 SELECT :n AS n, i * :n AS product, strftime('%Y-%m-%dT%H:%M:%fZ') AS ran_at, random() AS noise FROM n"""
 ROWS = {"tiny": 1, "small": 20, "spooled": 3000}
+_AUDITS = (
+    "lost",
+    "failed for trouble that was not its own",
+    "two results",
+    "two final statuses",
+    "early",
+    "Success before its file",
+    "wrong result",
+)
 
 
 def queue_some(
@@ -34,7 +47,7 @@ def queue_some(
     expected.update(zip(ids, zip(names, times, strict=True), strict=True))
 
 
-def kill_somewhere(site: Site, chance: random.Random) -> None:
+def kill_somewhere(site: Site, chance: random.Random, meanwhile: Callable[[], None] = lambda: None) -> None:
     polls = site.stub.polls
     site.start()
     if chance.random() < 0.15:
@@ -42,9 +55,11 @@ def kill_somewhere(site: Site, chance: random.Random) -> None:
     else:
         eventually(lambda: site.stub.polls > polls)
         time.sleep(chance.uniform(0, 0.45))
-    for worker in site.workers() if chance.random() < 0.3 else []:
-        with suppress(ProcessLookupError):
-            os.kill(worker, signal.SIGKILL)
+    meanwhile()
+    if chance.random() < 0.3:
+        for worker in site.workers():
+            with suppress(ProcessLookupError):
+                os.kill(worker, signal.SIGKILL)
     site.kill()
 
 
@@ -55,16 +70,13 @@ def audit(stub: Stub, expected: dict[int, tuple[str, datetime]]) -> Counter[str]
         results[int(file.name.split("_")[1])].append(file)
     for row in stub.statuses():
         statuses[int(row.request_id)].append(row)
-    broken = Counter(
-        dict.fromkeys(
-            ["lost", "two results", "two final statuses", "early", "Success before its file", "wrong result"],
-            0,
-        )
-    )
+    broken = Counter(dict.fromkeys(_AUDITS, 0))
     for number, (query, at) in expected.items():
-        wanted, files = "Success" if query in ROWS else "Rejected", results[number]
+        wanted = "Success" if query in ROWS else "Rejected"
+        files = results[number]
         finals = [row for row in statuses[number] if row.status != "Accepted"]
         broken["lost"] += stub.get(number).status != wanted or len(files) < (query in ROWS)
+        broken["failed for trouble that was not its own"] += stub.get(number).message.startswith("Failed")
         broken["two results"] += len(files) > 1
         broken["two final statuses"] += len(finals) > 1
         if files and finals:
@@ -77,34 +89,57 @@ def audit(stub: Stub, expected: dict[int, tuple[str, datetime]]) -> Counter[str]
     return broken
 
 
+def _prepare(site: Site, seed: int) -> None:
+    site.settings(max_concurrent_jobs=2)
+    sizes = ROWS | {name: rows for name, (rows, _) in REFUSED.items()}
+    for name, rows in sizes.items():
+        site.query(name, SQL.format(rows=rows), param__n="integer", attempts=1000, retry_delay="0s")
+    site.stub.fault(error=503, drop_reply=True, login_page=True, rate=0.05 / 3, seed=seed)
+    site.stub.fault(import_lag=0.1, page_size=20)
+
+
+def _stray_files(site: Site) -> int:
+    """A refused result is kept on purpose."""
+    jobs = json.loads(site.cli("history", "--outcome", "failed", "--limit", 100_000, "--json"))
+    kept = {Path(file["path"]).name for job in jobs for file in job["kept_files"] if file["path"]}
+    return len(set(site.spooled()) - kept)
+
+
 def run(folder: Path, requests: int, kills: int, seed: int) -> tuple[Counter[str], dict[str, int]]:
     """The broken promises, and figures that show how much went wrong on the way."""
     chance, expected = random.Random(seed), {}
-    with Stub(folder / "stub", hold=True) as stub:
+    with ExitStack() as stack:
+        stub = stack.enter_context(Stub(folder / "stub", hold=True))
         site = Site(folder / "site", stub)
-        site.settings(max_concurrent_jobs=2)
-        for name, rows in ROWS.items():
-            site.query(name, SQL.format(rows=rows), param__n="integer", attempts=1000, retry_delay="0s")
-        stub.fault(error=503, drop_reply=True, login_page=True, rate=0.05 / 3, seed=seed)
-        stub.fault(import_lag=0.1, page_size=20)
         try:
-            for kill in range(kills):
-                queue_some(stub, chance, requests * (kill + 1) // kills - len(expected), expected)
-                kill_somewhere(site, chance)
-            site.start()
-            with suppress(TimeoutError):
-                eventually(lambda: stub.counts().keys() <= {"Success", "Rejected"}, 30 + requests / 20)
-            site.stop()
-        finally:
-            site.close()
-        broken = audit(stub, expected)
-        broken["files left in the spool"] = len(site.spooled())
+            disk = stack.enter_context(closing(SmallDisk(site.state, megabytes=1024)))
+        except Missing:
+            disk = None  # the figures then show that it was never low
+        stack.callback(site.close)
+        _prepare(site, seed)
+        trouble = Trouble(site, chance, disk)
+        for kill in range(kills):
+            trouble.queue(expected)
+            queue_some(stub, chance, max(0, requests * (kill + 1) // kills - len(expected)), expected)
+            trouble.break_or_mend(kill)
+            kill_somewhere(site, chance, meanwhile=lambda: trouble.stir(expected))
+        trouble.calm()
+        site.start()
+        with suppress(TimeoutError):  # the audit says what is missing
+            eventually(lambda: not stub.counts().keys() & {"Queued", "Accepted"}, 40 + requests / 20)
+            trouble.outlast_the_withdrawn(expected)
+        site.stop()
+        stirred = trouble.requests
+        broken = audit(stub, {number: wanted for number, wanted in expected.items() if number not in stirred})
+        broken.update(trouble.audit())
+        broken["files left in the spool"] = _stray_files(site)
         broken["tracebacks"] = site.log.count("Traceback")
         return broken, {
             "requests": len(expected),
             "kills": kills,
             "queries cut short and run again": site.log.count("] Running ") - site.log.count(", attempt 1."),
             "files that arrived more than once": sum(file.times_sent > 1 for file in stub.files()),
+            **trouble.figures(),
         }
 
 
@@ -113,8 +148,12 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--kills", type=int, default=250)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--standby", action="store_true", help="two hosts with a journal in PostgreSQL")
+    options = parser.parse_args()
+    # Imported only now, since it imports this module.
+    chosen = importlib.import_module("benchmarks.chaos_standby").run if options.standby else run
     with tempfile.TemporaryDirectory() as folder:
-        broken, figures = run(Path(folder), **vars(parser.parse_args()))
+        broken, figures = chosen(Path(folder), options.requests, options.kills, options.seed)
     for name, count in {**figures, **broken}.items():
         print(f"{count:>7,}  {name}")
     sys.exit(broken.total() > 0)

@@ -4,15 +4,17 @@ import csv
 import io
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import subprocess
 import sys
+import textwrap
 from contextlib import closing, suppress
 from pathlib import Path
 
 from connector.daemon.control import ask_agent
-from tests.support.servers import eventually
+from tests.support.servers import Missing, eventually
 
 PLATFORM = "platform-odata-credentials"
 # Never ends, and never takes any memory.
@@ -30,6 +32,25 @@ def children(pid):
         with suppress(OSError):
             found += map(int, path.read_text().split())
     return found
+
+
+class SmallDisk:
+    """A file system of its own at `folder`."""
+
+    def __init__(self, folder, megabytes):
+        self._folder, self._size = folder, megabytes * 2**20
+        folder.mkdir()
+        command = ["mount", "-t", "tmpfs", "-o", f"size={self._size}", "small", folder]
+        if subprocess.run(command, capture_output=True).returncode:
+            raise Missing("mounting a small disk needs root")
+
+    def leave_free(self, size):
+        """As if another program took the rest. With None, it gives it back."""
+        total = self._size if size is None else shutil.disk_usage(self._folder).used + size
+        subprocess.run(["mount", "-o", f"remount,size={total}", self._folder], check=True)
+
+    def close(self):
+        subprocess.run(["umount", "--lazy", self._folder], check=True)
 
 
 class Site:
@@ -82,6 +103,11 @@ class Site:
     def sqlite(self, script):
         with closing(sqlite3.connect(self.folder / "data.db")) as database:
             database.executescript(script)
+
+    def run_at_start(self, code):
+        """Each of the agent's processes runs this Python before anything of its own."""
+        (self.folder / "sitecustomize.py").write_text(textwrap.dedent(code))
+        self.env["PYTHONPATH"] = str(self.folder)
 
     def command(self, *arguments):
         return [sys.executable, "-m", "connector", *map(str, arguments), "--config", str(self.folder)]
