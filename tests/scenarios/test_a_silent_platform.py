@@ -1,6 +1,5 @@
 """The real 60-second deadline. The file's name sorts it first, so that the wait overlaps other tests."""
 
-import time
 from contextlib import ExitStack, closing
 
 from tests.support.servers import eventually
@@ -11,7 +10,9 @@ from tests.support.web import issue
 def test_polls_end_at_their_deadline_and_resume(tmp_path, web):
     def agent_facing(name, start):
         def answer(call):
-            if len(server.calls) > 1:
+            polls = [seen for seen in server.calls if "Accepted" not in seen.path]
+            is_sweep = "Accepted" in call.path
+            if is_sweep or len(polls) > 1:
                 return {"value": []}
             call.wfile.write(start)
             while not server.closing.wait(1):
@@ -27,7 +28,7 @@ def test_polls_end_at_their_deadline_and_resume(tmp_path, web):
     with ExitStack() as sites:
         silent = agent_facing("silent", b"")
         dripping = agent_facing("dripping", b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n")
-        time.sleep(40)
+        eventually(lambda: "late" in silent.problems(), seconds=55)
         assert "late" in silent.cli("status", expect=1)
         silent.logged("Polling failed", seconds=60)
         for site in (silent, dripping):

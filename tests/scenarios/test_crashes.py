@@ -3,32 +3,32 @@
 import os
 import shutil
 import signal
-import subprocess
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.support.servers import Missing, eventually
+from tests.support.servers import eventually
 from tests.support.site import COUNT_TO, ENDLESS
 
 
 @pytest.fixture
-def sleepy(site, postgresql):
-    """A query `sleep` on PostgreSQL. Returns a count of its statements that are running there."""
-    mark = f"mark{os.urandom(4).hex()}"
+def running(site, postgresql, gate):
+    """A query `gated` on PostgreSQL. Returns a count of its statements that are running there."""
     site.source("pg", **postgresql.keys())
-    site.query("sleep", f"SELECT pg_sleep(:s) AS {mark}", "pg", param__s="decimal", retry_delay="0s")
-    return lambda: postgresql.running(mark)
+    site.query("gated", f"SELECT one FROM {gate.name}", "pg", retry_delay="0s")
+    return lambda: postgresql.running(gate.name)
 
 
-def test_a_kill_after_accepted_and_another_mid_query(site, stub, sleepy):
+def test_a_kill_after_accepted_and_another_mid_query(site, stub, gate, running):
+    site.cli("pause")
     site.start()
-    first = stub.request("sleep", "s=1.5", at=datetime.now(UTC) + timedelta(seconds=2))
+    first = stub.request("gated")
     stub.wait(first, "Accepted")
     site.kill()
+    site.cli("resume")
     site.start()
-    eventually(sleepy)
+    eventually(running)
     site.kill()
+    gate.open()
     later = stub.request("echo", "n=2")
     site.start()
     assert [stub.wait(i).status for i in (first, later)] == ["Success", "Success"]
@@ -85,48 +85,52 @@ def test_one_slot_survives_a_rejected_a_failing_and_a_timed_out_request(site, st
     assert messages[2].startswith("Failed: the query timed out after 300ms")
     assert [site.statuses(i) for i in ids] == [
         ["Rejected"],
-        *[["Accepted", "Rejected"]] * 2,
+        ["Accepted", "Rejected"],
+        ["Accepted", "Rejected"],
         ["Accepted", "Success"],
     ]
 
 
-def test_sigterm_to_the_group_lets_the_job_finish_and_starts_no_other(site, stub, sleepy):
-    running, waiting = stub.request("sleep", "s=5"), stub.request("echo", "n=1")
+def test_sigterm_to_the_group_lets_the_job_finish_and_starts_no_other(site, stub, gate, running):
+    first, waiting = stub.request("gated"), stub.request("echo", "n=1")
     site.start()
-    eventually(sleepy)
+    eventually(running)
     os.kill(site.workers()[0], signal.SIGTERM)  # as KillMode=control-group would
     os.killpg(site.agent.pid, signal.SIGTERM)
+    site.logged("Stopping.")
+    gate.open()
     assert site.agent.wait(30) == 0
-    assert [stub.get(i).status for i in (running, waiting)] == ["Success", "Accepted"]
+    assert [stub.get(i).status for i in (first, waiting)] == ["Success", "Accepted"]
 
 
-def test_a_job_that_outlasts_the_grace_keeps_its_attempt(site, stub, sleepy):
+def test_a_job_that_outlasts_the_grace_keeps_its_attempt(site, stub, gate, running):
     site.settings(shutdown_grace="200ms")
-    site.query("sleep", source="pg", attempts=1)
-    request_id = stub.request("sleep", "s=2")
+    site.query("gated", source="pg", attempts=1)
+    request_id = stub.request("gated")
     site.start()
-    eventually(sleepy)
+    eventually(running)
     assert site.stop() == 0
-    assert not sleepy() and stub.get(request_id).status == "Accepted"
+    assert not running() and stub.get(request_id).status == "Accepted"
+    gate.open()
     site.cli("run", "--once")
     assert stub.get(request_id).status == "Success"
 
 
-def test_a_time_out_stops_the_query_on_the_server(site, sleepy):
-    site.query("sleep", source="pg", timeout="2s")
+def test_a_time_out_stops_the_query_on_the_server(site, running):
+    site.query("gated", source="pg", timeout="2s")
     site.start()
-    assert site.failure("sleep", "s=60").startswith("Failed: the query timed out after 2s")
-    assert not sleepy()
+    assert site.failure("gated").startswith("Failed: the query timed out after 2s")
+    assert not running()
 
 
 @pytest.mark.parametrize("victim", ["agent", "worker"])
-def test_a_kill_leaves_no_query_running_on_the_server(site, stub, sleepy, victim):
-    site.query("sleep", source="pg", attempts=1)
-    request_id = stub.request("sleep", "s=60")
+def test_a_kill_leaves_no_query_running_on_the_server(site, stub, running, victim):
+    site.query("gated", source="pg", attempts=1)
+    request_id = stub.request("gated")
     site.start()
-    eventually(sleepy)
+    eventually(running)
     os.kill(site.agent.pid if victim == "agent" else site.workers()[0], signal.SIGKILL)
-    eventually(lambda: not sleepy(), 10)
+    eventually(lambda: not running(), 10)
     if victim == "agent":
         site.agent.wait()
         site.start()
@@ -134,7 +138,7 @@ def test_a_kill_leaves_no_query_running_on_the_server(site, stub, sleepy, victim
 
 
 def test_a_crashed_worker_costs_an_attempt_and_a_frozen_one_is_killed(site, stub):
-    site.query("slow", ENDLESS, timeout="6s", retry_delay="100ms")
+    site.query("slow", ENDLESS, retry_delay="0s")
     request_id = stub.request("slow")
     site.start()
     eventually(lambda: site.is_querying(request_id))
@@ -142,30 +146,32 @@ def test_a_crashed_worker_costs_an_attempt_and_a_frozen_one_is_killed(site, stub
     site.logged("attempt 2.")
     eventually(lambda: site.is_querying(request_id))
     os.kill(site.workers()[0], signal.SIGSTOP)
-    assert "timed out" in stub.wait(request_id).message
+    stub.cancel(request_id)
+    assert site.result("echo", "n=1") == b"n\n1\n"  # in the one slot
     assert "the worker process was killed" in site.history(request_id)[0]["attempts"][0]["ending"]
-    assert site.result("echo", "n=1") == b"n\n1\n"
 
 
-def test_a_connection_lost_mid_query_is_tried_again(site, stub, postgresql, sleepy):
-    request_id = stub.request("sleep", "s=2")
+def test_a_connection_lost_mid_query_is_tried_again(site, stub, postgresql, gate, running):
+    request_id = stub.request("gated")
     site.start()
-    eventually(sleepy)
+    eventually(running)
     drop = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'connector-agent'"
     postgresql.execute(drop)
+    gate.open()
     assert stub.wait(request_id).status == "Success"
     assert len(site.history(request_id)[0]["attempts"]) == 2
     postgresql.execute(drop)  # an idle connection that was dropped costs no attempt
-    site.result("sleep", "s=0")
+    site.result("gated")
     assert len(site.history()[0]["attempts"]) == 1
 
 
-def test_an_unreachable_source_holds_only_its_own_jobs(site, stub, postgresql, sleepy):
-    site.query("sleep", source="pg", attempts=1)
+def test_an_unreachable_source_holds_only_its_own_jobs(site, stub, postgresql, gate, running):
+    site.query("gated", source="pg", attempts=1)
     site.source("brief", **postgresql.keys(), wait="1s")
     site.query("impatient", "SELECT 1", "brief")
+    gate.open()
     with postgresql.down():
-        held = stub.request("sleep", "s=0")
+        held = stub.request("gated")
         site.start()
         assert site.result("echo", "n=1") == b"n\n1\n"
         assert site.failure("impatient").startswith("Failed: source brief was out of reach for 1s.")
@@ -175,7 +181,8 @@ def test_an_unreachable_source_holds_only_its_own_jobs(site, stub, postgresql, s
 
 
 def test_a_lost_state_folder_strands_nothing(site, stub):
-    request_id = stub.request("echo", "n=1", at=datetime.now(UTC) + timedelta(seconds=3))
+    request_id = stub.request("echo", "n=1")
+    site.cli("pause")  # which is lost with the folder
     site.start()
     stub.wait(request_id, "Accepted")
     site.kill()
@@ -191,18 +198,6 @@ def test_the_state_folder_belongs_to_one_platform(site, stub):
     assert "connector adopt" in site.cli("run", expect=78)
     site.cli("adopt")
     site.cli("run", "--once")
-
-
-@pytest.fixture
-def small_disk(site):
-    site.state.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=100m", "small", site.state], capture_output=True
-    ).returncode:
-        raise Missing("mounting a small disk needs root")
-    yield
-    site.close()
-    subprocess.run(["umount", "--lazy", site.state], check=True)
 
 
 def test_a_disk_that_fills_mid_result(site, stub, small_disk):
@@ -228,3 +223,13 @@ def test_a_disk_that_someone_else_fills_loses_nothing(site, stub, small_disk):
     (site.state / "ballast").unlink()
     assert [stub.wait(i).status for i in ids] == ["Success"] * 20
     assert all(site.statuses(i) == ["Accepted", "Success"] for i in ids)
+
+
+def test_a_low_disk_holds_requests_and_says_so(site, stub, small_disk):
+    small_disk.leave_free(50 * 2**20)
+    ids = stub.request_many([("echo", f"n={n}", None) for n in range(20)])
+    site.start()
+    eventually(lambda: "disk" in site.problems())
+    small_disk.leave_free(None)
+    assert [stub.wait(i).status for i in ids] == ["Success"] * 20
+    assert len(site.history(ids[0])[0]["attempts"]) == 1

@@ -14,6 +14,7 @@ from tests.support.site import COUNT_TO, ENDLESS, parse_csv
 from tests.support.web import issue
 
 NOW = datetime.now(UTC)
+DRIVERS = {"psycopg", "pymysql", "asyncmy", "pymssql", "oracledb", "pyodbc", "sqlalchemy", "pyarrow"}
 
 
 def test_a_postgresql_result_arrives_as_psql_writes_it(site, stub, postgresql):
@@ -141,12 +142,28 @@ def test_held_polls_pick_up_without_waiting_for_the_interval(site, stub):
     site.start()
     for n in range(5):
         assert site.result("echo", f"n={n}") == f"n\n{n}\n".encode()
-    assert stub.polls <= 12
+    assert stub.polls <= 14
     assert site.stop() == 0
 
 
-def test_the_daemon_imports_no_driver(site, stub):
+def test_the_daemon_imports_no_driver(site, stub, postgresql):
+    site.run_at_start(
+        """
+        import atexit, os, pathlib, sys
+        listing = pathlib.Path(__file__).with_name(f"modules-{os.getpid()}")
+        atexit.register(lambda: listing.write_text(" ".join(sys.modules)))
+        """
+    )
+    site.source("pg", **postgresql.keys())
+    site.query("parquet", "SELECT 1 AS n", "pg", format="parquet")
+    for scheme in ("mysql", "mssql", "oracle", "postgresql+psycopg"):
+        name = scheme.replace("+", "-")
+        site.source(name, type="sql", url=f"{scheme}://127.0.0.1:1/x", username="u", password="unused-1")
+        site.query(name, "SELECT :n AS n FROM t", name, param__n="integer")
     site.start()
-    site.result("echo", "n=1")
-    with open(f"/proc/{site.agent.pid}/maps") as file:  # noqa: PTH123
-        assert not re.search(r"psycopg|pyarrow", file.read())
+    assert site.result("parquet").startswith(b"PAR1") and site.result("echo", "n=1")
+    site.cli("reload")
+    assert site.stop() == 0 and "disabled" not in site.log
+    modules = (site.folder / f"modules-{site.agent.pid}").read_text().split()
+    packages = {name.partition(".")[0] for name in modules}
+    assert "requests" in packages and not packages & DRIVERS

@@ -136,26 +136,21 @@ def test_an_edit_replaces_a_waiting_request_and_a_requeue_runs_anew(site, stub):
     assert [job["outcome"] for job in site.history(request_id)] == ["success", "success", "replaced"]
 
 
-def test_concurrent_jobs_keep_their_limits_and_their_order(site, stub, postgresql):
+def test_concurrent_jobs_keep_their_limits_and_their_order(site, stub, postgresql, gate):
     site.settings(max_concurrent_jobs=3)
     site.source("pg", **postgresql.keys())
-    sql = "SELECT :n AS n FROM pg_sleep(:s)"
-    site.query("pair", sql, "pg", param__n="integer", param__s="decimal", max_concurrent=2, handler="pair")
-    site.query("single", sql, "pg", param__n="integer", param__s="decimal")
-    ids = stub.request_many([("pair", f"n={n}; s={s}", None) for n, s in enumerate((2, 0.5, 0.5, 0))])
-    ids += stub.request_many([("single", "n=9; s=0.5", None)] * 2)
-    site.cli("run", "--once")
+    sql = f"SELECT :n AS n FROM {gate.name}"
+    site.query("pair", sql, "pg", param__n="integer", max_concurrent=2, handler="pair")
+    site.query("single", sql, "pg", param__n="integer")
+    stub.request_many([("pair", f"n={n}", None) for n in range(4)])
+    stub.request_many([("single", "n=9", None)] * 2 + [("echo", "n=1", None)])
+    site.start()
+    eventually(lambda: postgresql.running(gate.name) == 3)
+    running = [job["id"] for job in site.status()["open_jobs"] if job["state"] == "running"]
+    assert running == ["1", "2", "5"]
+    gate.open()
+    eventually(lambda: stub.counts() == {"Success": 7})
     assert [file.path.read_text() for file in stub.files("pair")] == [f"n\n{n}\n" for n in range(4)]
-    spans = [(job["query"], job["attempts"][0]) for job in site.history()]
-
-    def most_at_once(*queries):
-        runs = [run for query, run in spans if query in queries]
-        return max(
-            sum(other["started_at"] <= run["started_at"] < other["ended_at"] for other in runs)
-            for run in runs
-        )
-
-    assert (most_at_once("pair"), most_at_once("single"), most_at_once("pair", "single")) == (2, 1, 3)
 
 
 def test_a_paged_backlog_starts_in_order_while_imports_shift_the_pages(site, stub):

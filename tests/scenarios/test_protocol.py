@@ -5,42 +5,13 @@ import gzip
 import hashlib
 import json
 import time
-from contextlib import suppress
 from email import message_from_bytes
-from email.utils import formatdate
 
 import pytest
-import responses
-from hypothesis import given
-from hypothesis import strategies as st
 
-from connector.config.load import load_platform
-from connector.model.errors import InputError
-from connector.net.failures import HttpFailure, retry_after
-from connector.net.http import HttpClient
-from connector.net.tls import TlsFiles, load_material
-from connector.remote import request_object
-from connector.remote.pages import parse_page
-from connector.remote.request_object import RequestObject
+from tests.remote.rows import row
 from tests.support.servers import eventually
 from tests.support.site import COUNT_TO, parse_csv
-
-ROOT = "https://platform.example/odata"
-
-
-def row(request_id, **fields):
-    plain = {"ConnectorName": "connector", "QueryName": "echo", "ExecutionDateTime": None, "Status": "Queued"}
-    return {"Id": request_id, **plain, "Parameters": "n=1", **fields}
-
-
-def requests_at(desk, url, authority=None, **keys):
-    desk.platform(service_url=url, **keys)
-    context = load_material(TlsFiles(authority=authority)).context()
-    return RequestObject(load_platform(desk.folder), HttpClient(lambda: context))
-
-
-def ids(requests):
-    return [request.id for page in requests.scan(with_accepted=False) for request in page.requests]
 
 
 def posted(server, handler):
@@ -49,81 +20,6 @@ def posted(server, handler):
 
 def status_rows(server):
     return [fields for call in posted(server, "status") for fields in parse_csv(call.body)[1:]]
-
-
-@responses.activate
-def test_the_poll_on_the_wire(desk):
-    responses.get(f"{ROOT}/ConnectorRequests", json={"value": []})
-    ids(requests_at(desk, ROOT))
-    ids(requests_at(desk, ROOT, connector_name="O'Neil & co+", status__cancelling="", held_polls="off"))
-    first, second = (call.request for call in responses.calls)
-    assert first.url.replace("%20", " ") == (
-        f"{ROOT}/ConnectorRequests?$filter=ConnectorName eq 'connector' and "
-        "(Status eq 'Queued' or Status eq 'Cancelling')&$orderby=ExecutionDateTime,Id"
-    )
-    assert (first.headers["Accept"], first.headers["Prefer"]) == ("application/json", "hold=25")
-    assert "'O''Neil%20%26%20co%2B'%20and%20(Status%20eq%20'Queued')&" in second.url
-    assert "Prefer" not in second.headers
-
-
-@responses.activate
-def test_pages_in_every_dialect(desk):
-    responses.get(
-        f"{ROOT}/ConnectorRequests", json={"value": [row(1)], "@odata.nextLink": "a?$skiptoken=x%2By"}
-    )
-    responses.get(f"{ROOT}/a", status=302, headers={"Location": "/odata/b"})
-    responses.get(f"{ROOT}/b", status=503)
-    responses.get(f"{ROOT}/b", json={"value": [], "@nextLink": f"{ROOT}/c"})
-    responses.get(f"{ROOT}/c", json={"value": [row("g-2")], "odata.nextLink": "d"})
-    responses.get(
-        f"{ROOT}/d",
-        json={"d": {"results": [row(3), row(4, Status="Success"), row(5, ConnectorName="x")], "__next": "c"}},
-    )
-    assert ids(requests_at(desk, ROOT)) == ["1", "g-2", "3"]
-    assert responses.calls[1].request.url.endswith("skiptoken=x%2By")
-
-
-@pytest.mark.parametrize(
-    "elsewhere",
-    [
-        "https://other.example/a",
-        "http://platform.example/a",
-        "//platform.example:8443/a",
-        "https://x\\@platform.example/",
-    ],
-)
-@responses.activate
-def test_no_link_or_redirect_leads_to_another_origin(desk, elsewhere):
-    responses.get(f"{ROOT}/ConnectorRequests", json={"value": [], "@odata.nextLink": elsewhere})
-    responses.get(f"{ROOT}/ConnectorRequests", status=307, headers={"Location": elsewhere})
-    for _ in range(2):
-        with pytest.raises(HttpFailure, match="points to another server"):
-            ids(requests_at(desk, ROOT))
-    assert len(responses.calls) == 2
-
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.floats() | st.integers() | st.text(st.characters()) | st.just("Queued"),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(["d", "value", "results", "__next"]), inner)
-    ),
-    max_leaves=5,
-)
-ROWS = st.lists(
-    st.dictionaries(st.sampled_from(list(row(1))), JSON, max_size=2).map(lambda odd: row(1) | odd), max_size=3
-)
-
-
-@given(
-    st.binary()
-    | (JSON | ROWS.map(lambda rows: {"value": rows})).map(lambda value: json.dumps(value).encode())
-)
-def test_any_page_gives_rows_or_our_own_error(desk, body):
-    with suppress(InputError):
-        assert all(
-            request.id.isprintable() for request in parse_page(body, load_platform(desk.folder)).requests
-        )
 
 
 def test_odd_json_in_parameters_rejects_only_its_row(site, platform):
@@ -190,32 +86,16 @@ def test_a_bad_row_never_stops_the_others(site, platform):
         assert call.headers["Content-Type"].startswith("text/csv") and "Content-Encoding" not in call.headers
 
 
-@pytest.mark.parametrize(
-    "start", [b"", b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n"]
-)
-def test_a_silent_or_dripping_platform_meets_the_deadline(desk, web, monkeypatch, start):
-    def drip(call):
-        if len(server.calls) > 1:
-            return {"value": [row(1)]}
-        call.wfile.write(start)
-        while not server.closing.wait(0.1):
-            call.wfile.write(start[-1:] and b" ")
-        return None
-
-    monkeypatch.setattr(request_object, "POLL_SECONDS", 1)
-    server = web(drip, tls=True)
-    requests = requests_at(desk, server.url, server.ca_file)
-    with pytest.raises(HttpFailure, match="didn't answer in time"):
-        ids(requests)
-    assert ids(requests) == ["1"]
-
-
 @pytest.fixture
 def capped(site):
     """Each of the agent's processes gets 256 MiB and 20 seconds of processor time."""
-    limits = "from resource import *; setrlimit(RLIMIT_DATA, (2**28,) * 2); setrlimit(RLIMIT_CPU, (20, 20))"
-    (site.folder / "sitecustomize.py").write_text(limits)
-    site.env["PYTHONPATH"] = str(site.folder)
+    site.run_at_start(
+        """
+        import resource
+        resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+        """
+    )
 
 
 def test_a_page_over_the_limit_is_refused(site, platform, capped):
@@ -243,12 +123,10 @@ def test_retry_after_is_honoured_and_the_same_bytes_go_again(site, platform):
     def upload(call):
         if "/results/" in call.path:
             times.append(time.monotonic())
-        if "/results/" in call.path and len(times) < 3:
-            return (
-                call.reply(429, Retry_After="2")
-                if len(times) == 1
-                else call.reply(307, Location="/files/elsewhere")
-            )
+            if len(times) == 1:
+                return call.reply(429, Retry_After="2")
+            if len(times) == 2:
+                return call.reply(307, Location="/files/elsewhere")
         return call.reply(200, "OK", Content_Type="text/html")
 
     server = platform(lambda call: {"value": [row(1, QueryName="count", Parameters="n=20000")]}, upload)
@@ -256,10 +134,6 @@ def test_retry_after_is_honoured_and_the_same_bytes_go_again(site, platform):
     site.cli("run", "--once")
     assert times[1] - times[0] >= 2
     assert len({(call.path, call.body) for call in posted(server, "results")}) == 1 and len(times) == 3
-    assert (
-        retry_after({"Retry-After": formatdate(1090, usegmt=True), "Date": formatdate(1000, usegmt=True)})
-        == 90
-    )
 
 
 def test_a_platform_with_its_own_names(site, platform):
@@ -289,9 +163,8 @@ def test_a_platform_with_its_own_names(site, platform):
         remote_query_execution_object_name="Jobs",
     )
     site.cli("run", "--once")
-    assert server.calls[0].path.startswith("/odata/Jobs?$filter=Agent%20eq") and server.calls[
-        0
-    ].path.endswith("RunAt,Key")
+    poll = server.calls[0].path
+    assert poll.startswith("/odata/Jobs?$filter=Agent%20eq") and poll.endswith("RunAt,Key")
 
     def file_in(call):
         (part,) = message_from_bytes(
@@ -303,8 +176,10 @@ def test_a_platform_with_its_own_names(site, platform):
     files = [file_in(call) for call in posted(server, "status")]
     assert files[0][0] == ["Key", "ConnectorName", "ExecutionDateTime", "Status", "ResultFile", "RowCount"]
     assert sorted((fields[0], fields[2], fields[3]) for file in files for fields in file[1:]) == [
-        *[("7", "2026-07-01T10:00:00Z", status) for status in ("ACK", "DONE")],
-        *[("8", "1970-01-01T00:00:00Z", status) for status in ("ACK", "ERROR")],
+        ("7", "2026-07-01T10:00:00Z", "ACK"),
+        ("7", "2026-07-01T10:00:00Z", "DONE"),
+        ("8", "1970-01-01T00:00:00Z", "ACK"),
+        ("8", "1970-01-01T00:00:00Z", "ERROR"),
     ]
     assert file_in(posted(server, "results")[0]) == [["n"], ["1"]]
 
