@@ -125,9 +125,7 @@ def run(folder: Path, requests: int, kills: int, seed: int) -> tuple[Counter[str
             kill_somewhere(site, chance, meanwhile=lambda: trouble.stir(expected))
         trouble.calm()
         site.start()
-        with suppress(TimeoutError):  # the audit says what is missing
-            eventually(lambda: not stub.counts().keys() & {"Queued", "Accepted"}, 40 + requests / 20)
-            trouble.outlast_the_withdrawn(expected)
+        trouble.wait_for_the_end(expected, seconds=40 + requests / 20)
         site.stop()
         stirred = trouble.requests
         broken = audit(stub, {number: wanted for number, wanted in expected.items() if number not in stirred})

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 
 from platform_stub.testing import Stub
-from tests.support.servers import eventually
 from tests.support.site import Site, SmallDisk, parse_csv
 
 Expected = dict[int, tuple[str, datetime]]
@@ -38,7 +37,7 @@ class Trouble:
         return {*self._refused, *self._withdrawn, *self._deleted_late, *self._edited, *self._to_stir}
 
     def queue(self, expected: Expected) -> None:
-        refused = self._chance.choice(list(REFUSED))
+        refused = self._chance.choice(["oversize", "oversize", "unwelcome"])
         self._refused[self._queue_one(refused, timedelta(), expected)] = refused
         self._to_stir.append(self._queue_one("tiny", 2 * _NOTICE, expected))
 
@@ -84,11 +83,17 @@ class Trouble:
         self.break_or_mend(round_number=0)
         self._stub.fault(stale_rows=None)
 
-    def outlast_the_withdrawn(self, expected: Expected) -> None:
-        """One that is going to run after all must get its chance."""
-        last = max((expected[number][1] for number in self._withdrawn), default=datetime.now(UTC))
-        time.sleep(max(0.0, last.timestamp() - time.time()))
-        eventually(lambda: not self._site.status()["jobs"]["waiting"])
+    def wait_for_the_end(self, expected: Expected, seconds: float) -> None:
+        """Requests keep coming: only a result that is taken can show that another's 400 is its own."""
+        # A withdrawn request that is going to run after all must get its chance.
+        not_before = max((expected[number][1].timestamp() + 1 for number in self._withdrawn), default=0)
+        give_up_at = time.monotonic() + seconds
+        while time.monotonic() < give_up_at:
+            time.sleep(1)
+            if time.time() > not_before and not self._stub.counts().keys() & {"Queued", "Accepted"}:
+                return
+            if not all(self._stub.get(number).is_final for number in self._refused):
+                self._queue_one("tiny", timedelta(), expected)
 
     def audit(self) -> Counter[str]:
         results = defaultdict(list)  # by request, the value of `n` in each
