@@ -121,6 +121,8 @@ def _not_delivered(reply: Reply) -> NotDelivered:
     verdict = _VERDICTS.get(reply.status, Verdict.UNAVAILABLE)
     gave_reason = reply.status == 400 and bool(reply.body.strip()) and not reply.is_html
     hint = refusal_hint(reply)
+    if reply.status == 400 and reply.is_html and hint:  # a gateway's own page about our certificate
+        verdict = Verdict.UNAVAILABLE
     if reply.status == 413:
         hint = "Set max_file_size to the platform's limit."
     elif not hint and reply.status < 429 and reply.status not in (409, 415, 422) and not gave_reason:

@@ -11,7 +11,7 @@ from connector.config.load import load_platform
 from connector.model.uploads import Upload
 from connector.net.http import HttpClient
 from connector.net.tls import TlsFiles, load_material
-from connector.remote.destinations import NotDelivered
+from connector.remote.destinations import NotDelivered, Verdict
 from connector.remote.file_handlers import FileHandlers
 
 FILE = Upload.of("a.csv", "text/csv", b"n\n1\n")
@@ -41,3 +41,16 @@ def test_a_date_in_retry_after_is_counted_on_the_servers_clock(desk, web):
     with pytest.raises(NotDelivered) as raised:
         handlers_at(desk, web(answer, tls=True)).send("results", FILE)
     assert raised.value.retry_after == 90
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("<html><head><title>400 The SSL certificate error</title></head></html>", Verdict.UNAVAILABLE),
+        ('{"message": "certificates.csv has no column Id"}', Verdict.QUESTIONED),
+    ],
+)
+def test_a_gateways_400_for_our_certificate_says_nothing_against_the_file(desk, web, body, verdict):
+    with pytest.raises(NotDelivered) as raised:
+        handlers_at(desk, web(lambda call: call.reply(400, body), tls=True)).send("results", FILE)
+    assert raised.value.verdict is verdict
