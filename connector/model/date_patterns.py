@@ -2,25 +2,58 @@
 
 import calendar
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import repeat
+from operator import itemgetter
 
 from connector.model.errors import InputError, quoted
-from connector.model.moments import SPELLED_MOMENT, Moment
-
-# For each field of a `Moment`, its text in every value. Whole columns are much faster than one by one.
-Fields = Mapping[str, Sequence[str]]
-# One piece of a pattern, which gives its text for every value.
-Piece = Callable[[Fields], Iterable[str]]
+from connector.model.moments import SPELLED_MOMENT, Moment, are_usual_moments, shapes_of
 
 _TOKEN = re.compile(r"'[^']*'|([A-Za-z%])\1*|.", re.DOTALL)
 _MOST_DECIMALS = 12
+_USUAL_PLACES = {
+    "year": slice(0, 4),
+    "month": slice(5, 7),
+    "day": slice(8, 10),
+    "hour": slice(11, 13),
+    "minute": slice(14, 16),
+    "second": slice(17, 19),
+}
+
+
+class Fields:
+    """For each field of a `Moment`, its text in every value. Whole columns are much faster than one by one.
+
+    Raises ValueError unless all the values are dates of our era.
+    """
+
+    def __init__(self, texts: Sequence[str], in_utc: bool) -> None:
+        self.count = len(texts)
+        self._texts = texts
+        self._in_utc = in_utc
+        self._can_be_cut = not in_utc and are_usual_moments(shapes_of(texts))
+        if not self._can_be_cut and len(self.moments) < self.count:
+            raise ValueError("not all are dates of our era")
+
+    @cached_property
+    def moments(self) -> Sequence[tuple[str, ...]]:
+        moments = [match.groups("") for match in map(SPELLED_MOMENT.fullmatch, self._texts) if match]
+        return [Moment(*moment).in_utc() for moment in moments] if self._in_utc else moments
+
+    def __getitem__(self, name: str) -> Sequence[str]:
+        if self._can_be_cut and name in _USUAL_PLACES:
+            return list(map(itemgetter(_USUAL_PLACES[name]), self._texts))
+        return list(map(itemgetter(Moment._fields.index(name)), self.moments))
+
+
+# One piece of a pattern, which gives its text for every value.
+Piece = Callable[[Fields], Iterable[str]]
 
 
 def _literal(text: str, fields: Fields) -> Iterable[str]:
-    return repeat(text, len(fields["year"]))
+    return repeat(text, fields.count)
 
 
 def _as_written(name: str, fields: Fields) -> Iterable[str]:
@@ -46,7 +79,7 @@ def _month_name(names: Sequence[str], fields: Fields) -> Iterable[str]:
 
 
 def _day_name(names: Sequence[str], fields: Fields) -> Iterable[str]:
-    return [names[Moment(*moment).weekday()] for moment in zip(*fields.values(), strict=True)]
+    return [names[Moment(*moment).weekday()] for moment in fields.moments]
 
 
 def _fraction(digits: int, fields: Fields) -> Iterable[str]:
@@ -130,12 +163,7 @@ class DatePattern:
             return [self.apply([text])[0] for text in texts]
 
     def _apply_to_all(self, texts: Sequence[str]) -> list[str]:
-        moments = [match.groups("") for match in map(SPELLED_MOMENT.fullmatch, texts) if match]
-        if len(moments) < len(texts):
-            raise ValueError("not all are dates of our era")
-        if self._in_utc:
-            moments = [Moment(*moment).in_utc() for moment in moments]
-        fields = dict(zip(Moment._fields, zip(*moments, strict=True), strict=True))
+        fields = Fields(texts, self._in_utc)
         results = map("".join, zip(*[piece(fields) for piece in self._pieces], strict=True))
         if self._ends_in_offset:  # a time with no zone has none, and needs no space before it
             return [text.rstrip(" ") for text in results]

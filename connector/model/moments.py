@@ -1,6 +1,7 @@
 """Dates and timestamps as databases spell them, which reach further than Python's own types."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
@@ -14,6 +15,20 @@ _CYCLE_YEARS = 400
 _CYCLE_DAYS = 146_097
 _STAND_IN_YEAR = 2000
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
+_DIGITS_TO_ZERO = str.maketrans("123456789", "000000000")
+
+
+def shapes_of(texts: Sequence[str]) -> set[str]:
+    """The texts with each digit as 0. A column of times has few, so they are quicker to check than it."""
+    shapes = "\n".join(texts).translate(_DIGITS_TO_ZERO).split("\n")
+    if len(shapes) == len(texts):
+        return set(shapes)
+    return {text.translate(_DIGITS_TO_ZERO) for text in texts}
+
+
+def are_usual_moments(shapes: set[str]) -> bool:
+    """Whether all are dates or timestamps with a year of four digits, which puts each field in one place."""
+    return all(shape.startswith("0000-") and SPELLED_MOMENT.fullmatch(shape) for shape in shapes)
 
 
 class Moment(NamedTuple):

@@ -5,13 +5,14 @@ loop inside C, which makes this faster too.
 """
 
 from collections.abc import Callable, Sequence
-from types import NoneType
-from typing import Any, cast
+from functools import partial
 
 from connector.model.date_patterns import DatePattern
 from connector.model.formats import CsvDialect
+from connector.results.blocks import columns_of
+from connector.results.copied import CopiedCsv, csv_row_sizes
 from connector.results.lines import LineEncoder, LineFile, Lines
-from connector.results.spelling import TRUTHS, kind_of_type, spell_column
+from connector.results.spelling import TRUTHS, spell_column
 from connector.results.table import Batch, Column, Kind, Table
 
 # Turns values of one kind from PostgreSQL's spelling into the dialect's.
@@ -28,7 +29,7 @@ def _respellings(dialect: CsvDialect) -> dict[Kind, Respell]:
     words = {text: yes if truth else no for text, truth in TRUTHS.items()}
 
     def booleans(texts: Sequence[str]) -> list[str]:
-        return [words.get(text, text) for text in texts]
+        return list(map(words.get, texts, texts))
 
     respellings: dict[Kind, Respell] = {}
     if dialect.decimal != CsvDialect.decimal:
@@ -57,62 +58,47 @@ class CsvWriter:
         mark = self._dialect.encoding.byte_order_mark
         if not self._dialect.header:
             return mark
-        return mark + self._encode([self._quoted([column.name], False) for column in self._columns]).data
+        return mark + self._encode([self._quoted([column.name]) for column in self._columns]).data
 
     def lines(self, batch: Batch) -> Lines:
-        columns = zip(self._columns, zip(*batch, strict=True), strict=True)
-        return self._encode([self._fields(values, column.kind) for column, values in columns])
+        if self._is_plain and isinstance(batch, CopiedCsv):
+            return Lines(batch.data, len(batch), partial(csv_row_sizes, batch.data))
+        fields = [
+            spell_column(values, column.kind, self._fields, self._dialect.null)
+            for column, values in zip(self._columns, columns_of(batch), strict=True)
+        ]
+        return self._encode(fields)
 
     def _encode(self, fields: list[Sequence[str]]) -> Lines:
         if len(fields) == 1 and "\\." in fields[0]:  # alone on a line, this would end a COPY FROM
             fields = [['"\\."' if field == "\\." else field for field in fields[0]]]
         return self._encoder.encode(fields)
 
-    def _fields(self, values: Sequence[Any], declared: Kind | None) -> Sequence[str]:
-        types = set(map(type, values))
-        texts = spell_column(values, types)
-        if self._is_plain and types <= {int, float}:
-            return cast(Sequence[str], texts)
-        for value_type in types - {NoneType}:
-            respell = self._respellings.get(declared or kind_of_type(value_type))
-            if respell and len(types) == 1:
-                texts = respell(cast(Sequence[str], texts))
-            elif respell:
-                texts = _respell_some(respell, texts, [type(value) is value_type for value in values])
-        return self._quoted(texts, NoneType in types)
+    def _fields(self, kind: Kind, texts: Sequence[str]) -> Sequence[str]:
+        respell = self._respellings.get(kind)
+        return self._quoted(respell(texts) if respell else texts)
 
-    def _quoted(self, texts: Sequence[str | None], has_null: bool) -> Sequence[str]:
-        """NULL is never quoted, and a value that looks like it always is."""
+    def _quoted(self, texts: Sequence[str]) -> Sequence[str]:
+        """A value that looks like NULL is always quoted."""
         delimiter, null = self._dialect.delimiter, self._dialect.null
         if self._dialect.quote == "all":
-            return [null if text is None else _in_quotes(text) for text in texts]
-        joined = "".join(filter(None, texts))
-        if delimiter in joined or '"' in joined or "\n" in joined or "\r" in joined or null in texts:
-            fields = []
-            for text in texts:
-                if text is None:
-                    fields.append(null)
-                elif '"' in text:
-                    fields.append(_in_quotes(text))
-                elif delimiter in text or "\n" in text or "\r" in text or text == null:
-                    fields.append(f'"{text}"')
-                else:
-                    fields.append(text)
-            return fields
-        if has_null:
-            return [null if text is None else text for text in texts]
-        return cast(Sequence[str], texts)
+            return list(map(_in_quotes, texts))
+        joined = "".join(texts)
+        if not (delimiter in joined or '"' in joined or "\n" in joined or "\r" in joined or null in texts):
+            return texts
+        fields = []
+        for text in texts:
+            if '"' in text:
+                fields.append(_in_quotes(text))
+            elif delimiter in text or "\n" in text or "\r" in text or text == null:
+                fields.append(f'"{text}"')
+            else:
+                fields.append(text)
+        return fields
 
 
 def _in_quotes(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
-
-
-def _respell_some(respell: Respell, texts: Sequence[Any], chosen: Sequence[bool]) -> list[str | None]:
-    """For a column with NULLs, or one from SQLite or JSON that mixes numbers with text."""
-    pairs = list(zip(texts, chosen, strict=True))
-    respelled = iter(respell([text for text, is_chosen in pairs if is_chosen]))
-    return [next(respelled) if is_chosen else text for text, is_chosen in pairs]
 
 
 def csv_file(table: Table, dialect: CsvDialect) -> LineFile:

@@ -3,11 +3,11 @@
 A line end ends a row unless it is inside quotes, which is so after an odd number of them.
 """
 
-import io
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
 
+from connector.results.copied import csv_row_sizes
 from connector.results.lines import LineFile, Lines
 from connector.results.table import CsvStream
 
@@ -45,7 +45,7 @@ def _whole_rows(chunks: Iterable[bytes | bytearray]) -> Iterator[Lines]:
         if ends_with_a_row:
             unfinished = b""
         else:
-            size = sum(_row_sizes(data))
+            size = sum(csv_row_sizes(data))
             data, unfinished = data[:size], data[size:]
         if count:
             yield _lines(data, count)
@@ -54,14 +54,4 @@ def _whole_rows(chunks: Iterable[bytes | bytearray]) -> Iterator[Lines]:
 
 
 def _lines(data: bytes | bytearray, count: int) -> Lines:
-    return Lines(data, count, partial(_row_sizes, data))
-
-
-def _row_sizes(data: bytes | bytearray) -> Iterator[int]:
-    size = quotes = 0
-    for line in io.BytesIO(data):
-        size += len(line)
-        quotes += line.count(b'"')
-        if quotes % 2 == 0 and line.endswith(b"\n"):
-            yield size
-            size = 0
+    return Lines(data, count, partial(csv_row_sizes, data))

@@ -8,6 +8,7 @@ from pathlib import Path
 from connector.model.errors import InputError
 from connector.model.failures import SourceError
 from connector.model.formats import Format
+from connector.results.blocks import widths_of
 from connector.results.compression import Write, gzipped
 from connector.results.csv_format import csv_file
 from connector.results.csv_stream import stream_as_lines
@@ -107,7 +108,7 @@ class _CheckedTable(Table):
     def _checked(self, batches: Iterable[Batch], report: ReportRows) -> Iterator[Batch]:
         width = len(self.columns)
         for batch in batches:
-            if other_widths := set(map(len, batch)) - {width}:
+            if other_widths := widths_of(batch) - {width}:
                 raise SourceError(f"the source gave a row of {min(other_widths)} values for {width} columns.")
             if batch:
                 self.rows += len(batch)

@@ -1,81 +1,97 @@
 """JSON Lines: an object a row, with every digit of every number."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import repeat
 from json.encoder import encode_basestring as json_string
-from types import NoneType
-from typing import Any
+
+import orjson
 
 from connector.model.formats import Encoding
+from connector.model.moments import are_usual_moments, shapes_of
+from connector.results.blocks import Values, columns_of
 from connector.results.lines import LineEncoder, LineFile, Lines
-from connector.results.spelling import TRUTHS, kind_of_type, spell_column, spell_json
-from connector.results.table import Batch, Column, Kind, Table
+from connector.results.spelling import TRUTHS, spell_column, spell_json
+from connector.results.table import Batch, Kind, Table
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 _OFFSET_IN_HOURS = re.compile(r":\d\d(\.\d+)?[+-]\d\d$")
+_WITHOUT_NUMBERS = str.maketrans("", "", "0123456789+-.eE")
+_BOOLEANS = {text: "true" if truth else "false" for text, truth in TRUTHS.items()}
 
 
-def _number(text: str) -> str:
+def _strings(texts: Sequence[str]) -> Sequence[str]:
+    return list(map(json_string, texts))
+
+
+def _numbers(texts: Sequence[str]) -> Sequence[str]:
     """JSON has no number for NaN or an infinity."""
-    return text if _JSON_NUMBER.fullmatch(text) else json_string(text)
+    listed = ",".join(texts)
+    with suppress(orjson.JSONDecodeError):
+        if len(listed.translate(_WITHOUT_NUMBERS)) < len(texts) and orjson.loads(f"[{listed}]"):
+            return texts  # only the commas were left, and it is valid JSON
+    return [text if _JSON_NUMBER.fullmatch(text) else json_string(text) for text in texts]
 
 
-def _boolean(text: str) -> str:
-    if text not in TRUTHS:
-        return json_string(text)
-    return "true" if TRUTHS[text] else "false"
+def _booleans(texts: Sequence[str]) -> Sequence[str]:
+    return [_BOOLEANS.get(text) or json_string(text) for text in texts]
 
 
 def _document(text: str) -> str:
     return text.replace("\n", " ").replace("\r", " ") if text.strip() else json_string(text)
 
 
-def _timestamp(text: str) -> str:
-    minutes = ":00" if _OFFSET_IN_HOURS.search(text) else ""
-    return json_string(text.replace(" ", "T", 1) + minutes)
+def _documents(texts: Sequence[str]) -> Sequence[str]:
+    return list(map(_document, texts))
 
 
-_AS_JSON = {
-    Kind.INTEGER: _number,
-    Kind.DECIMAL: _number,
-    Kind.FLOAT: _number,
-    Kind.BOOLEAN: _boolean,
-    Kind.JSON: _document,
-    Kind.TIMESTAMP: _timestamp,
-    Kind.TIMESTAMPTZ: _timestamp,
+def _missing_minutes(timestamp: str) -> str:
+    return ":00" if _OFFSET_IN_HOURS.search(timestamp) else ""
+
+
+def _timestamps(texts: Sequence[str]) -> Sequence[str]:
+    shapes = shapes_of(texts)
+    endings = set(map(_missing_minutes, shapes))
+    if len(endings) > 1 or not are_usual_moments(shapes):
+        return [json_string(text.replace(" ", "T", 1) + _missing_minutes(text)) for text in texts]
+    closing = endings.pop() + '"'
+    joined = '"' + f'{closing}\n"'.join(texts) + closing
+    return joined.replace(" ", "T").split("\n")
+
+
+_AS_JSON: dict[Kind, Callable[[Sequence[str]], Sequence[str]]] = {
+    Kind.INTEGER: _numbers,
+    Kind.DECIMAL: _numbers,
+    Kind.FLOAT: _numbers,
+    Kind.BOOLEAN: _booleans,
+    Kind.JSON: _documents,
+    Kind.TIMESTAMP: _timestamps,
+    Kind.TIMESTAMPTZ: _timestamps,
 }
 
 
-def _json_values(values: Sequence[Any], declared: Kind | None) -> list[str]:
+def _as_json(kind: Kind, texts: Sequence[str]) -> Sequence[str]:
+    return _AS_JSON.get(kind, _strings)(texts)
+
+
+def _json_values(values: Values, declared: Kind | None) -> Sequence[str]:
     if declared is Kind.JSON:  # a driver may have parsed it already
         return [_document(value) if isinstance(value, str) else spell_json(value) for value in values]
-    types = set(map(type, values))
-    texts = spell_column(values, types)
-    converters = {
-        value_type: _AS_JSON.get(declared or kind_of_type(value_type), json_string)
-        for value_type in types - {NoneType}
-    }
-    return [
-        "null" if text is None else converters[type(value)](text)
-        for value, text in zip(values, texts, strict=True)
-    ]
-
-
-def _members(column: Column, values: Sequence[Any], before: str, after: str) -> list[str]:
-    start = f"{before}{json_string(column.name)}:"
-    return [f"{start}{text}{after}" for text in _json_values(values, column.kind)]
+    return spell_column(values, declared, _as_json, null="null")
 
 
 def jsonl_file(table: Table) -> LineFile:
     encoder = LineEncoder(table.columns, ",", "\n", Encoding())
-    last = len(table.columns) - 1
+    names = [json_string(column.name) for column in table.columns]
+    openings = [f"{{{names[0]}:", *[f",{name}:" for name in names[1:]]]
 
     def lines(batch: Batch) -> Lines:
-        fields = []
-        for index, values in enumerate(zip(*batch, strict=True)):
-            before = "{" if index == 0 else ""
-            after = "}" if index == last else ""
-            fields.append(_members(table.columns[index], values, before, after))
-        return encoder.encode(fields)
+        columns = zip(table.columns, columns_of(batch), strict=True)
+        fields = [_json_values(values, column.kind) for column, values in columns]
+        pieces: list[Iterable[str]] = []
+        for opening, texts in zip(openings, fields, strict=True):
+            pieces += [repeat(opening), texts]
+        return encoder.encode_lines(map("".join, zip(*pieces, repeat("}"))), fields)
 
     return LineFile(b"", map(lines, table.batches))

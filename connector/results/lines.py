@@ -42,17 +42,24 @@ class LineEncoder:
 
     def encode(self, fields: Sequence[Sequence[str]]) -> Lines:
         """`fields` has a list for each column, with a text for each row."""
-        lines = list(map(self._delimiter.join, zip(*fields, strict=True)))
+        return self.encode_lines(map(self._delimiter.join, zip(*fields, strict=True)), fields)
+
+    def encode_lines(self, lines: Iterable[str], fields: Sequence[Sequence[str]]) -> Lines:
+        """For lines that the caller has made of these fields."""
         try:
-            data = encode_exactly(self._line_end.join(lines) + self._line_end, self._encoding)
+            encoded = self._encode_each(lines)
         except UnicodeError:
             self._name_the_column(fields)
             raise
+        ending = self._line_end.encode(self._encoding.codec)
+        data = ending.join([*encoded, b""])
+        return Lines(data, len(encoded), lambda: [len(line) + len(ending) for line in encoded])
 
-        def sizes() -> Iterator[int]:
-            return (len((line + self._line_end).encode(self._encoding.codec)) for line in lines)
-
-        return Lines(data, len(lines), sizes)
+    def _encode_each(self, lines: Iterable[str]) -> list[bytes]:
+        """One by one, since a single wide character would make all of a joined text slow to encode."""
+        if self._encoding.codec == "utf-8":
+            return list(map(str.encode, lines))
+        return [encode_exactly(line, self._encoding) for line in lines]
 
     def _name_the_column(self, fields: Sequence[Sequence[str]]) -> None:
         for column, texts in zip(self._columns, fields, strict=True):

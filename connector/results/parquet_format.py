@@ -1,7 +1,8 @@
 """Parquet, in two passes.
 
 A column's type must be fixed before its first row is written, but SQLite, JSON and a plain
-`numeric` reveal theirs only value by value. So rows rest in a scratch file until all are seen.
+`numeric` reveal theirs only value by value. So rows rest in a scratch file, as Arrow's arrays,
+until all are seen.
 """
 
 import io
@@ -16,14 +17,18 @@ from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from connector.model.formats import Format
-from connector.results.parquet_columns import Survey, as_array
+from connector.results.blocks import columns_of
+from connector.results.copied import CopiedCsv
+from connector.results.parquet_columns import Survey, as_type
 from connector.results.spool import require_room
-from connector.results.table import Table
+from connector.results.table import Batch, Table
 
 _ROW_GROUP_BYTES = 8 * 1024 * 1024
+_SAMPLE_ROWS = 20_000
 
 
 class _Sink(io.RawIOBase):
@@ -42,6 +47,31 @@ class _Sink(io.RawIOBase):
         return len(data)
 
 
+def _read_csv(block: CopiedCsv) -> list[Any]:
+    """An array of text for each column."""
+    names = [str(index) for index in range(block.width)]
+    # Behind a header, no first value can be taken for a byte order mark.
+    data = ",".join(names).encode() + b"\n" + block.data
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data)),
+        pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _arrays(batch: Batch, surveys: list[Survey]) -> list[Any]:
+    if isinstance(batch, CopiedCsv):
+        return [survey.take_texts(texts) for survey, texts in zip(surveys, _read_csv(batch), strict=True)]
+    return [survey.take(values) for survey, values in zip(surveys, columns_of(batch), strict=True)]
+
+
 class ParquetRows:
     """A whole result in a scratch file. Any stretch of its rows can be written as a Parquet file."""
 
@@ -54,11 +84,12 @@ class ParquetRows:
         surveys = [Survey(column) for column in table.columns]
         for batch in table.batches:
             require_room(folder)
-            columns = zip(surveys, zip(*batch, strict=True), strict=True)
-            pickle.dump([survey.spell_all(values) for survey, values in columns], file)
+            pickle.dump(_arrays(batch, surveys), file, pickle.HIGHEST_PROTOCOL)
             self._first_rows.append(self.count + len(batch))
             self._places.append(file.tell())
+        self._count_digits(surveys)
         self._schema = pa.schema([(survey.column.name, survey.arrow_type()) for survey in surveys])
+        self._repetitive = self._repetitive_columns()
 
     @property
     def count(self) -> int:
@@ -73,13 +104,31 @@ class ParquetRows:
     ) -> int:
         """Returns how many rows the file has: fewer than `count` only if it grew past `give_up_past`."""
         sink, written = _Sink(write), 0
-        with pq.ParquetWriter(sink, self._schema, compression=self._compression) as writer:
+        with pq.ParquetWriter(
+            sink, self._schema, compression=self._compression, use_dictionary=self._repetitive
+        ) as writer:
             for group in self._row_groups(first, first + count):
                 writer.write_table(group)
                 written += group.num_rows
                 if sink.size > give_up_past:
                     break
         return written
+
+    def _count_digits(self, surveys: list[Survey]) -> None:
+        unsized = [index for index, survey in enumerate(surveys) if survey.needs_digits()]
+        if unsized:
+            for arrays in map(self._load, self._places[:-1]):
+                for index in unsized:
+                    surveys[index].count_digits(arrays[index])
+
+    def _repetitive_columns(self) -> list[str]:
+        """Those that gain from a dictionary. For any other, it takes time and makes the file larger."""
+        sample = next(self._row_groups(0, min(self.count, _SAMPLE_ROWS)), self._schema.empty_table())
+        return [name for name in sample.column_names if len(sample[name].unique()) <= sample.num_rows / 2]
+
+    def _load(self, place: int) -> Any:
+        self._file.seek(place)
+        return pickle.load(self._file)
 
     def _row_groups(self, first: int, end: int) -> Iterator[Any]:
         index = bisect_right(self._first_rows, first) - 1
@@ -93,11 +142,10 @@ class ParquetRows:
 
     def _batch(self, index: int, first: int, end: int) -> Any:
         """Those rows of one batch that lie between `first` and `end`."""
-        self._file.seek(self._places[index])
         offset = self._first_rows[index]
         wanted = slice(max(first - offset, 0), end - offset)
-        columns = zip(pickle.load(self._file), self._schema, strict=True)
-        return pa.record_batch([as_array(texts[wanted], target) for texts, target in columns], self._schema)
+        columns = zip(self._load(self._places[index]), self._schema, strict=True)
+        return pa.record_batch([as_type(kept[wanted], target) for kept, target in columns], self._schema)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from connector.results.parts import Parts, too_large
 # Shares of max_file_size. Aiming a little low makes a second try rare.
 _AIM = 0.96
 _FULL_ENOUGH = 0.8
-# The first guess comes from a trial of about this much text.
+# The first guess comes from a trial of about this much of the scratch file.
 _SAMPLE_BYTES = 2 * 1024 * 1024
 
 

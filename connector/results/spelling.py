@@ -2,13 +2,16 @@
 
 import math
 from array import array
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache
+from itertools import repeat
 from types import NoneType
 from typing import Any
+
+import orjson
 
 from connector.model import exact_json
 from connector.model.errors import InputError
@@ -17,6 +20,9 @@ from connector.results.table import Kind
 # How a value in a boolean column may be spelled.
 TRUTHS = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 _JSON_AS_THEY_ARE = (str, int, NoneType)
+
+# Takes values of one kind in PostgreSQL's spelling, and gives them as a format writes them.
+Rewrite = Callable[[Kind, Sequence[str]], Sequence[str]]
 
 
 def spell_float(value: float) -> str:
@@ -35,6 +41,15 @@ def spell_float(value: float) -> str:
         shortest = Decimal(f"{value:.{digits}e}")
         digits += 1
     return format(shortest.normalize(), "e")
+
+
+def spell_floats(values: Sequence[float]) -> list[str]:
+    """orjson finds the same digits ten times as fast. It differs on NaN, and on when to use an exponent."""
+    listed = orjson.dumps(values).decode()[1:-1] + ","
+    is_odd = "null" in listed or "e" in listed or "0.0000" in listed
+    if is_odd or not values or max(values) >= 1e15 or min(values) <= -1e15:
+        return list(map(spell_float, values))
+    return listed.replace(".0,", ",").split(",")[:-1]
 
 
 def spell_real(value: float) -> str:
@@ -148,31 +163,39 @@ def spell(value: object) -> str:
     return _treatment(value_type)[1](value)
 
 
-def spell_column(values: Sequence[Any], types: Set[type]) -> Sequence[str | None]:
-    """Spells all the values, which are of these types. NULL stays None."""
-    if types <= {str, NoneType}:
-        return values
-    if types == {int}:
-        return list(map(repr, values))
-    if types == {float}:
-        # Python and PostgreSQL agree on every finite float that isn't whole or huge.
-        return [
-            repr(value) if value % 1 > 0 and -1e15 < value < 1e15 else spell_float(value) for value in values
-        ]
-    spellers = {value_type: _treatment(value_type)[1] for value_type in types}
-    return [None if value is None else spellers[type(value)](value) for value in values]
+def spell_column(
+    values: Sequence[Any],
+    declared: Kind | None = None,
+    rewrite: Rewrite = lambda kind, texts: texts,
+    null: Any = None,
+) -> Sequence[Any]:
+    """A text for each value, and `null` for each NULL. The values of each type are spelled together."""
+    types = set(map(type, values))
 
+    def spell_alike(alike: Sequence[Any], value_type: type) -> Sequence[str]:
+        kind, spell_one = _treatment(value_type)
+        if value_type is float:
+            alike = spell_floats(alike)
+        elif value_type is not str:
+            alike = list(map(spell_one, alike))
+        return rewrite(declared or kind, alike)
 
-def kind_of_type(value_type: type) -> Kind:
-    return _treatment(value_type)[0]
+    if len(types) == 1 and NoneType not in types:
+        return spell_alike(values, types.pop())
+    texts: dict[type, Iterator[Any]] = {NoneType: repeat(null)}
+    for value_type in types - {NoneType}:
+        alike = [value for value in values if type(value) is value_type]
+        texts[value_type] = iter(spell_alike(alike, value_type))
+    return [next(texts[type(value)]) for value in values]
 
 
 def kind_of(value: object) -> Kind:
-    """More exact than `kind_of_type`, for types whose values may be of two kinds."""
+    """The values of some types may be of two kinds."""
     if isinstance(value, datetime) and value.tzinfo:
         return Kind.TIMESTAMPTZ
     if isinstance(value, time) and value.tzinfo:
         return Kind.TEXT
     if isinstance(value, exact_json.Number) and value.lstrip("-").isdigit():
         return Kind.INTEGER
-    return kind_of_type(type(value))
+    value_type: type = type(value)
+    return _treatment(value_type)[0]

@@ -2,6 +2,7 @@
 
 from connector.model.errors import InputError, quoted
 from connector.model.formats import CsvDialect
+from connector.results.blocks import column_of
 from connector.results.lines import LineEncoder, LineFile, Lines
 from connector.results.spelling import spell_column
 from connector.results.table import Batch, Table
@@ -17,8 +18,6 @@ def text_file(table: Table, dialect: CsvDialect) -> LineFile:
     encoder = LineEncoder(table.columns, "", dialect.line_end, dialect.encoding)
 
     def lines(batch: Batch) -> Lines:
-        values = [value for (value,) in batch]
-        texts = spell_column(values, set(map(type, values)))
-        return encoder.encode([[text or "" for text in texts]])
+        return encoder.encode([spell_column(column_of(batch, 0), null="")])
 
     return LineFile(dialect.encoding.byte_order_mark, map(lines, table.batches))

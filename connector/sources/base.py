@@ -38,7 +38,7 @@ class Extraction:
     plan: Any
     values: Mapping[str, Any]
     timeout: float = 3600.0
-    csv_will_do: bool = False  # the caller also takes a CsvStream
+    csv_will_do: bool = False  # the caller can use CSV as the server wrote it
     raw: bool = False  # the caller wants a Raw
 
     @classmethod
@@ -48,8 +48,7 @@ class Extraction:
             plan=query.plan,
             values=values,
             timeout=query.timeout,
-            # An increment must look at each row's values.
-            csv_will_do=query.format.is_plain_csv and not query.incremental,
+            csv_will_do=query.format.is_plain_csv or query.format.name == "parquet",
             raw=query.format.name == "raw",
         )
 

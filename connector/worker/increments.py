@@ -22,7 +22,7 @@ from connector.model.times import format_time
 from connector.results.spelling import spell
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
 from connector.worker.fingerprints import RowFingerprints
-from connector.worker.mark_column import MarkColumn, Row, ValuedRows, in_zone, is_local
+from connector.worker.mark_column import MarkColumn, Row, Span, ValuedRows, in_zone, is_local
 from connector.worker.sent_rows import SentRow, SentRows, rank_of
 from connector.worker.window import open_window
 
@@ -117,18 +117,33 @@ class NewRows:
 
     def _new_batches(self, result: Table) -> Iterator[Batch]:
         for batch in result.batches:
-            rows = self._column.read(batch).not_before(self._increment.lowest)
-            self._raise_mark(rows)
-            if self._may_have_been_sent(rows):
-                are_new = [self._is_plainly_new(row, value) for row, value in rows]
-                others = rows.only([not is_new for is_new in are_new])
-                self._window.follow(new=[], sent_before=others.known_values())
-                rows = rows.only(are_new)
-            if rows:
+            span = self._column.span(batch)
+            if span and self._is_all_new(span):
+                if span.highest > self._highest:
+                    self._highest, self._highest_text = span.highest, span.highest_text
+                self._window.follow(new=span.top, sent_before=[])
+                yield self._keep(batch, span.highest)
+            elif rows := self._new_among(batch):
                 yield self._take(rows)
         undecided = self._rows_decided_new()
         while batch := list(islice(undecided, BATCH_ROWS)):
             yield self._take(self._column.read(batch))
+
+    def _is_all_new(self, span: Span) -> bool:
+        """Whether each row of the batch is wanted, was never sent, and has a value that a mark may have."""
+        if span.lowest < self._increment.lowest or not self._window.plausible([span.highest]):
+            return False
+        return not self._has_sent_any_near(span.lowest, span.highest)
+
+    def _new_among(self, batch: Batch) -> ValuedRows:
+        rows = self._column.read(batch).not_before(self._increment.lowest)
+        self._raise_mark(rows)
+        if not self._may_have_been_sent(rows):
+            return rows
+        are_new = [self._is_plainly_new(row, value) for row, value in rows]
+        others = rows.only([not is_new for is_new in are_new])
+        self._window.follow(new=[], sent_before=others.known_values())
+        return rows.only(are_new)
 
     def _raise_mark(self, rows: ValuedRows) -> None:
         highest = max(self._window.plausible(rows.known_values()), default=self._highest)
@@ -141,10 +156,11 @@ class NewRows:
         values = rows.known_values()
         if len(values) < len(rows):
             return True
-        if not values:
-            return False
-        margin = _ANY_OFFSET_SECONDS if isinstance(values[0], datetime) else 0
-        return self._sent.has_any_between(rank_of(min(values)) - margin, rank_of(max(values)) + margin)
+        return bool(values) and self._has_sent_any_near(min(values), max(values))
+
+    def _has_sent_any_near(self, lowest: MarkValue, highest: MarkValue) -> bool:
+        margin = _ANY_OFFSET_SECONDS if isinstance(lowest, datetime) else 0
+        return self._sent.has_any_between(rank_of(lowest) - margin, rank_of(highest) + margin)
 
     def _is_plainly_new(self, row: Row, value: MarkValue | None) -> bool:
         """False if it was sent, or if only the rest of the result can tell."""
@@ -172,10 +188,13 @@ class NewRows:
         values = rows.known_values()
         self._window.follow(new=values, sent_before=[])
         has_rows_without_value = len(values) < len(rows)
-        self._sent.keep_batch(rows.rows, highest=None if has_rows_without_value else max(values))
+        return self._keep(rows.rows, highest=None if has_rows_without_value else max(values))
+
+    def _keep(self, batch: Batch, highest: MarkValue | None) -> Batch:
+        self._sent.keep_batch(batch, highest)
         if not self._may_have_parts and not self._remembers_all():
             self._sent.drop_batches_below(self._window.start)
-        return rows.rows
+        return batch
 
     def _remembers_all(self) -> bool:
         return isinstance(self._window.start, datetime) and self._sent.size <= MOST_ROWS_FOR_GOING_BACK

@@ -11,16 +11,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from itertools import compress
-from operator import attrgetter, itemgetter, methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from connector.model.errors import InputError, quoted, suggestion
 from connector.model.increments import Incremental, MarkValue, parse_mark
+from connector.model.moments import Moment, are_usual_moments, shapes_of
+from connector.results.blocks import Values, column_of
 from connector.results.spelling import spell
-from connector.results.table import Batch, Column
+from connector.results.table import Batch, Column, Kind
 
 Row = Sequence[Any]
+
+# With this many different values at or above it, a value is no stray.
+WITNESSES = 100
+
+_TIME_KINDS = (Kind.DATE, Kind.TIMESTAMP, Kind.TIMESTAMPTZ)
 
 # What databases store that has no place among numbers or times: a blank, an infinity, NaN, MySQL's
 # zero dates, and years outside 1 to 9999.
@@ -58,6 +65,16 @@ class ValuedRows:
         return self.only([value is None or value >= start for value in self.values])
 
 
+@dataclass(frozen=True)
+class Span:
+    """All that the mark and the window need to know of a batch whose rows are all new."""
+
+    lowest: Any  # a MarkValue
+    highest: Any
+    highest_text: str
+    top: Sequence[Any]  # the highest time, or as many of the highest numbers as may serve as witnesses
+
+
 def in_zone(value: MarkValue, zone: ZoneInfo) -> MarkValue:
     if isinstance(value, datetime) and value.tzinfo is None:
         return value.replace(tzinfo=zone)
@@ -83,24 +100,55 @@ def column_index(columns: Sequence[Column], name: str, key: str) -> int:
     return names.index(name.lower())
 
 
+def _sort_as_times(texts: Sequence[str]) -> bool:
+    """Whether these texts are in the order of their times: all are real days, with the same offset."""
+    shapes = shapes_of(texts)
+    if not are_usual_moments(shapes):
+        return False
+    # Shapes may differ in their decimals, but not in what stands between day and time, or in their offset.
+    if len({(shape[10:11], len(Moment.parse(shape).offset)) for shape in shapes}) > 1:
+        return False
+    joined = "\n".join(texts) + "\n"
+    has_zero_date = "-00" in joined
+    return not has_zero_date and joined.count(Moment.parse(texts[0]).offset + "\n") == len(texts)
+
+
 class MarkColumn:
     """The `incremental.column` of one result."""
 
     def __init__(self, settings: Incremental, columns: Sequence[Column], zone: ZoneInfo) -> None:
         self.index = column_index(columns, settings.column, "incremental.column")
         self.has_offsets: bool | None = None  # None until a time has been read
+        self._kind = columns[self.index].kind
         self._settings = settings
         self._zone = zone
         self._holds_numbers = isinstance(settings.look_back, Decimal)
 
+    def span(self, batch: Batch) -> Span | None:
+        """Found without parsing each value. None if the batch is not of the usual kind, and must be read."""
+        if not batch:
+            return None
+        stored = column_of(batch, self.index)
+        types = set(map(type, stored))
+        if self._holds_numbers and (types == {int} or (types == {str} and self._kind is Kind.INTEGER)):
+            numbers = sorted(set(map(int, stored)))
+            top = list(map(Decimal, numbers[-WITNESSES:]))
+            return Span(Decimal(numbers[0]), highest=top[-1], highest_text=str(numbers[-1]), top=top)
+        if types == {str} and self._kind in _TIME_KINDS and _sort_as_times(stored):
+            highest_text = max(stored)
+            lowest, highest = self._parse(min(stored)), self._parse(highest_text)
+            if lowest is not None and highest is not None:
+                return Span(lowest, highest, highest_text, top=[highest])
+        return None
+
     def read(self, batch: Batch) -> ValuedRows:
-        stored = list(map(itemgetter(self.index), batch))
+        stored = column_of(batch, self.index)
         values = self._parse_together(stored)
         if values is None:
             return ValuedRows(batch, [self._parse(value) for value in stored])
         return ValuedRows(batch, values)
 
-    def _parse_together(self, stored: list[Any]) -> Sequence[MarkValue] | None:
+    def _parse_together(self, stored: Values) -> Sequence[MarkValue] | None:
         """The usual batch, with no Python code run for each row. None if it needs a closer look."""
         if not stored or self._parse(stored[0]) is None:
             return None

@@ -11,10 +11,7 @@ from decimal import Context, Decimal
 from typing import Any
 
 from connector.model.increments import DEFAULT_LOOK_BACK_FOR_NUMBERS, Incremental, MarkValue
-from connector.worker.mark_column import is_local
-
-# With this many different values at or above it, a value is no stray.
-WITNESSES = 100
+from connector.worker.mark_column import WITNESSES, is_local
 
 # Python would otherwise round to 28 digits.
 EXACT = Context(prec=400)

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, ClassVar
 from zoneinfo import ZoneInfo
 
+from connector.results.blocks import ColumnBlock, Values, columns_of
 from connector.results.table import BATCH_BYTES, BATCH_ROWS, Batch
 from connector.sources.base import Extraction, SourceError
 from connector.sources.sql.address import Address
@@ -17,6 +18,9 @@ LOGIN_HINT = "Check the source's url, username and password."
 REACH_HINT = "Check that the server is up, and the source's url."
 READ_ONLY_HINT = "Sources are read-only. For work tables, set read_only = false."
 _LONGEST_STEP = 32
+
+# Takes some values of one column, none of them NULL, and gives what stands for each.
+ConvertAll = Callable[[Values], Values]
 
 
 class BadSyntax(SourceError):
@@ -109,11 +113,27 @@ def batched(rows: Iterator[Sequence[Any]]) -> Iterator[Batch]:
 
 def converted(batches: Iterable[Batch], converters: Mapping[int, Callable[[Any], Any]]) -> Iterator[Batch]:
     """Passes each value through its column's converter, if it has one. NULL stays NULL."""
+    return converted_by_column(batches, {index: each(convert) for index, convert in converters.items()})
+
+
+def each(convert: Callable[[Any], Any]) -> ConvertAll:
+    return lambda values: list(map(convert, values))
+
+
+def converted_by_column(batches: Iterable[Batch], converters: Mapping[int, ConvertAll]) -> Iterator[Batch]:
     if not converters:
         yield from batches
         return
     for batch in batches:
-        columns: list[Sequence[Any]] = list(zip(*batch, strict=True))
+        columns = list(columns_of(batch))
         for index, convert in converters.items():
-            columns[index] = [None if value is None else convert(value) for value in columns[index]]
-        yield list(zip(*columns, strict=True))
+            columns[index] = _around_nulls(convert, columns[index])
+        yield ColumnBlock(columns)
+
+
+def _around_nulls(convert: ConvertAll, values: Values) -> Values:
+    present = [value for value in values if value is not None]
+    if len(present) == len(values):
+        return convert(present)
+    results = iter(convert(present))
+    return [None if value is None else next(results) for value in values]

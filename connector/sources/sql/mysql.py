@@ -1,4 +1,4 @@
-"""MySQL and MariaDB, streamed row by row."""
+"""MySQL and MariaDB, with their rows streamed."""
 
 import uuid
 from collections.abc import Iterator
@@ -10,7 +10,14 @@ from connector.model.increments import Since
 from connector.results.table import Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, LoginRefused, SourceError, Unreachable
 from connector.sources.sql import mysql_rules as rules
-from connector.sources.sql.dialect import LOGIN_HINT, REACH_HINT, READ_ONLY_HINT, Database, batched, converted
+from connector.sources.sql.dialect import (
+    LOGIN_HINT,
+    REACH_HINT,
+    READ_ONLY_HINT,
+    Database,
+    batched,
+    converted_by_column,
+)
 from connector.sources.sql.mysql_columns import Reading, exact_reading, plain_reading
 from connector.sources.sql.mysql_driver import Connection, MysqlError, Prepared, Rows
 from connector.sources.sql.mysql_zones import choose_zone, timestamp_columns
@@ -61,7 +68,7 @@ def _selecting_exactly(subquery: str, statement: Statement, readings: list[Readi
 
 def _table(result: Rows, readings: list[Reading]) -> Table:
     respellers = {index: how.respell for index, how in enumerate(readings) if how.respell}
-    return Table([how.column for how in readings], converted(batched(result.rows), respellers))
+    return Table([how.column for how in readings], converted_by_column(batched(result.rows), respellers))
 
 
 class Mysql(Database):

@@ -1,17 +1,18 @@
 """Turns MySQL's spelling of each column type into PostgreSQL's."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from decimal import Decimal
 from functools import partial
-from typing import Any
 from zoneinfo import ZoneInfo
 
-from connector.results.spelling import spell, spell_float, spell_real
+from connector.results.spelling import spell, spell_floats, spell_real
 from connector.results.table import Column, Kind
 from connector.sources.base import SourceError
+from connector.sources.sql.dialect import ConvertAll, each
 
+_BOOLEANS = {"0": "f", "1": "t"}
 _ZERO_TIMESTAMP = "0000-00-00 00:00:00+00"
 # Of a zero TIMESTAMP, UNIX_TIMESTAMP gives 0 or NULL, depending on how the query is run.
 _EPOCH = "IF({0} IS NULL, NULL, COALESCE(UNIX_TIMESTAMP({0}), 0))"
@@ -36,7 +37,7 @@ class Reading:
     """`select` is the expression to ask for, where the server's own text would lose something."""
 
     column: Column
-    respell: Callable[[Any], Any] | None = None
+    respell: ConvertAll | None = None
     select: str | None = None
 
 
@@ -46,9 +47,9 @@ def exact_reading(field: Field, zone: ZoneInfo) -> Reading:
     if field.type == "FLOAT":  # its own text has only six digits
         return Reading(plain.column, plain.respell, "CAST({0} AS DOUBLE)")
     if field.type == "TIMESTAMP" and zone.key != "UTC":  # its own text is ambiguous for an hour a year
-        return Reading(plain.column, partial(_from_epoch, zone), _EPOCH)
+        return Reading(plain.column, each(partial(_from_epoch, zone)), _EPOCH)
     if field.type == "BIT":  # sent as bytes from a table, but as digits from max()
-        return Reading(plain.column, partial(_bits, field), "{0} + 0")
+        return Reading(plain.column, each(partial(_bits, field)), "{0} + 0")
     return plain
 
 
@@ -59,9 +60,9 @@ def plain_reading(field: Field, zone: ZoneInfo, session_zone: tzinfo) -> Reading
         case "TINYINT" | "SMALLINT" | "INT" | "BIGINT" | "DECIMAL":
             return _number(field)
         case "DOUBLE":
-            return Reading(Column(name, Kind.FLOAT), lambda text: spell_float(float(text)))
+            return Reading(Column(name, Kind.FLOAT), lambda texts: spell_floats(list(map(float, texts))))
         case "FLOAT":
-            return Reading(Column(name, Kind.FLOAT), lambda text: spell_real(float(text)))
+            return Reading(Column(name, Kind.FLOAT), each(lambda text: spell_real(float(text))))
         case "DATE":
             return Reading(Column(name, Kind.DATE))
         case "TIME":
@@ -69,41 +70,42 @@ def plain_reading(field: Field, zone: ZoneInfo, session_zone: tzinfo) -> Reading
         case "DATETIME":
             return Reading(Column(name, Kind.TIMESTAMP), _trim_decimals)
         case "TIMESTAMP" if zone.key == "UTC":
-            return Reading(Column(name, Kind.TIMESTAMPTZ), lambda text: _trim_decimals(text) + "+00")
+            return Reading(Column(name, Kind.TIMESTAMPTZ), partial(_trim_decimals, offset="+00"))
         case "TIMESTAMP":
             return Reading(
-                Column(name, Kind.TIMESTAMPTZ), partial(_from_wall_clock, name, session_zone, zone)
+                Column(name, Kind.TIMESTAMPTZ), each(partial(_from_wall_clock, name, session_zone, zone))
             )
         case "JSON":
             return Reading(Column(name, Kind.JSON))
         case "BIT":
             kind = Kind.BOOLEAN if field.length == 1 else Kind.TEXT
-            return Reading(Column(name, kind), partial(_sent_bits, field))
+            return Reading(Column(name, kind), each(partial(_sent_bits, field)))
     return Reading(Column(name, Kind.BYTES if field.is_bytes else Kind.TEXT))
 
 
 def _number(field: Field) -> Reading:
     if field.type == "TINYINT" and field.length == 1:
-        return Reading(Column(field.name, Kind.BOOLEAN), partial(_boolean, field.name))
+        return Reading(Column(field.name, Kind.BOOLEAN), partial(_booleans, field.name))
     if field.type != "DECIMAL":
         kind = Kind.DECIMAL if field.type == "BIGINT" and field.unsigned else Kind.INTEGER
-        return Reading(Column(field.name, kind), int if field.zero_filled else None)
+        return Reading(Column(field.name, kind), each(int) if field.zero_filled else None)
     point, sign = (1 if field.scale else 0), (0 if field.unsigned else 1)
     precision = max(field.length - point - sign, field.scale, 1)
     column = Column(field.name, Kind.DECIMAL, precision, field.scale)
-    return Reading(column, Decimal if field.zero_filled else None)
+    return Reading(column, each(Decimal) if field.zero_filled else None)
 
 
-def _trim_decimals(text: str) -> str:
-    return text.rstrip("0").rstrip(".") if "." in text else text
+def _trim_decimals(texts: Sequence[str], offset: str = "") -> list[str]:
+    return [(text.rstrip("0").rstrip(".") if "." in text else text) + offset for text in texts]
 
 
-def _boolean(column: str, text: str) -> str:
-    if text not in ("0", "1"):
+def _booleans(column: str, texts: Sequence[str]) -> list[str]:
+    try:
+        return [_BOOLEANS[text] for text in texts]
+    except KeyError as other:
         raise SourceError(
-            f"column {column} is a TINYINT(1), so a boolean, but holds {text}. Select {column} + 0."
-        )
-    return "t" if text == "1" else "f"
+            f"column {column} is a TINYINT(1), so a boolean, but holds {other.args[0]}. Select {column} + 0."
+        ) from None
 
 
 def _bits(field: Field, number: str | int) -> str:
@@ -119,10 +121,13 @@ def _sent_bits(field: Field, data: bytes) -> str:
 
 
 def _from_epoch(zone: ZoneInfo, text: str) -> str:
-    if not float(text):
-        return _ZERO_TIMESTAMP
     seconds, _, decimals = text.partition(".")
-    return spell(datetime.fromtimestamp(int(seconds), zone).replace(microsecond=int(decimals.ljust(6, "0"))))
+    fraction = f".{decimals}".rstrip("0").rstrip(".")
+    if seconds == "0" and not fraction:
+        return _ZERO_TIMESTAMP
+    whole = str(datetime.fromtimestamp(int(seconds), zone))
+    clock, offset = whole[:19], whole[19:]
+    return clock + fraction + offset.removesuffix(":00")
 
 
 def _from_wall_clock(column: str, session_zone: tzinfo, zone: ZoneInfo, text: str) -> str:
@@ -130,8 +135,9 @@ def _from_wall_clock(column: str, session_zone: tzinfo, zone: ZoneInfo, text: st
         return _ZERO_TIMESTAMP
     moment = datetime.fromisoformat(text).replace(tzinfo=session_zone)
     if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+        shown = spell(moment.replace(tzinfo=None))
         raise SourceError(
-            f"column {column} has {_trim_decimals(text)}, which is in a repeated hour, and a procedure gives "
-            f"no offset. Have it return UNIX_TIMESTAMP({column}), or put the rows in a work table."
+            f"column {column} has {shown}, which is in a repeated hour, and a procedure gives no offset. "
+            f"Have it return UNIX_TIMESTAMP({column}), or put the rows in a work table."
         )
     return spell(moment.astimezone(zone))

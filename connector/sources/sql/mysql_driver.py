@@ -1,15 +1,18 @@
 """The only user of PyMySQL, and of its private calls.
 
-PyMySQL has no public way to prepare a statement, to reset a session, or to see a column's flags.
+PyMySQL has no public way to prepare a statement, to reset a session, or to see a column's flags. It is
+also written in Python, so a query's rows are read by asyncmy's compiled parser, which needs no event loop.
 """
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import pymysql
+from asyncmy.protocol import parse_rows_from_buffer
 from pymysql.constants import COMMAND, FIELD_TYPE, FLAG, SERVER_STATUS
 from pymysql.protocol import EOFPacketWrapper, FieldDescriptorPacket, OKPacketWrapper
 
@@ -19,11 +22,15 @@ from connector.sources.sql.deadline import shut_down
 from connector.sources.sql.mysql_columns import Field
 from connector.sources.sql.mysql_options import MysqlOptions
 
-Row = list[Any]
+Row = Sequence[Any]
 
 _RESET_CONNECTION = 0x1F
 _BINARY_CHARSET = 63
 _LOST = 2013
+_BUFFER_BYTES = 128 * 1024
+# How asyncmy is to give a column's values: its code for the form, an encoding, and a function to apply.
+_AS_BYTES = (0, None, None)
+_AS_TEXT = (1, None, None)
 _TYPE_NAMES = {
     FIELD_TYPE.TINY: "TINYINT",
     FIELD_TYPE.SHORT: "SMALLINT",
@@ -100,6 +107,8 @@ class Connection:
                 read_timeout=CONNECT_SECONDS,
                 **tls,
             )
+        self._driver._rfile.close()  # it holds nothing, since the server waits for a command
+        self._driver._rfile = self._driver._sock.makefile("rb", _BUFFER_BYTES)
         self.thread_id: int = self._driver.thread_id()
         self.is_mariadb = "MariaDB" in self._driver.get_server_info()
         self.warning_count = 0  # of the last result
@@ -114,17 +123,17 @@ class Connection:
     def literal(self, value: object) -> str:
         return str(self._driver.escape(value))
 
-    def execute(self, sql: str) -> list[Row]:
+    def execute(self, sql: str) -> list[list[Any]]:
         """For our own short statements."""
-        return [row for result in self.query(sql) for row in result.rows]
+        return [list(row) for result in self.query(sql) for row in result.rows]
 
     def query(self, sql: str) -> Iterator[Rows]:
-        return self._results(COMMAND.COM_QUERY, sql, _text_row)
+        return self._results(COMMAND.COM_QUERY, sql, self._text_rows)
 
     def run_prepared(self, prepared: Prepared) -> Iterator[Rows]:
         """The server then sends floats whole, where its text for a FLOAT has only six digits."""
         no_cursor_and_once = struct.pack("<IBI", prepared.number, 0, 1)
-        return self._results(COMMAND.COM_STMT_EXECUTE, no_cursor_and_once, _binary_row)
+        return self._results(COMMAND.COM_STMT_EXECUTE, no_cursor_and_once, self._binary_rows)
 
     def prepare(self, sql: str) -> Prepared:
         """The statement lasts until the session is reset."""
@@ -136,7 +145,7 @@ class Connection:
 
     def reset(self) -> None:
         """Rolls back, and drops every variable, lock and temporary table of the session."""
-        list(self._results(_RESET_CONNECTION, "", _text_row))
+        list(self._results(_RESET_CONNECTION, "", self._text_rows))
 
     def hang_up(self) -> None:
         shut_down(self._driver._sock.fileno())
@@ -152,7 +161,7 @@ class Connection:
         return fields
 
     def _results(
-        self, command: int, argument: str | bytes, read_row: Callable[[Any, list[Field]], Row]
+        self, command: int, argument: str | bytes, read_rows: Callable[[list[Field]], Iterator[Row]]
     ) -> Iterator[Rows]:
         with _own_errors():
             self._driver._execute_command(command, argument)
@@ -162,15 +171,37 @@ class Connection:
                     self._note_ending(OKPacketWrapper(packet))
                 else:
                     fields = self._fields(packet.read_length_encoded_integer())
-                    yield Rows(fields, self._rows(fields, read_row))
+                    yield Rows(fields, read_rows(fields))
                 if not self._driver.server_status & SERVER_STATUS.SERVER_MORE_RESULTS_EXISTS:
                     return
 
-    def _rows(self, fields: list[Field], read_row: Callable[[Any, list[Field]], Row]) -> Iterator[Row]:
+    def _binary_rows(self, fields: list[Field]) -> Iterator[Row]:
+        return (_binary_row(packet, fields) for packet in self._row_packets())
+
+    def _text_rows(self, fields: list[Field]) -> Iterator[Row]:
+        """PyMySQL reads one packet, and so meets any error or end. The rows behind it are read in bulk."""
+        forms = tuple(_AS_BYTES if field.is_bytes else _AS_TEXT for field in fields)
+        runs = ([_text_row(packet, fields), *self._received_rows(forms)] for packet in self._row_packets())
+        return chain.from_iterable(runs)
+
+    def _row_packets(self) -> Iterator[Any]:
         with _own_errors():
             while not (packet := self._driver._read_packet()).is_eof_packet():
-                yield read_row(packet, fields)
+                yield packet
             self._note_ending(EOFPacketWrapper(packet))
+
+    def _received_rows(self, forms: tuple[Any, ...]) -> list[Row]:
+        """Takes the rows that have arrived whole, up to the first packet of another kind."""
+        try:
+            received = bytearray(self._driver._rfile.peek())
+        except OSError as error:
+            raise MysqlError(_LOST, f"the connection was lost ({error})") from None
+        rows: list[Row] = []
+        size, self._driver._next_seq_id = parse_rows_from_buffer(
+            received, 0, len(received), forms, self._driver._next_seq_id, rows
+        )
+        self._driver._rfile.read(size)
+        return rows
 
     def _note_ending(self, ending: Any) -> None:
         self._driver.server_status = ending.server_status

@@ -1,6 +1,5 @@
 """PostgreSQL, through COPY, so that the server spells every value itself."""
 
-import re
 import select
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,8 @@ from psycopg.sql import Literal
 
 from connector.model.increments import Since
 from connector.model.parameters import as_text
-from connector.results.table import BATCH_BYTES, Column, CsvStream, Kind, Table
+from connector.results.copied import Copied, CopiedCsv, CopiedText
+from connector.results.table import BATCH_BYTES, Batch, Column, Kind, Table
 from connector.sources.base import CONNECT_SECONDS, Extraction, PassingFault, SourceError
 from connector.sources.sql import postgresql_rules as rules
 from connector.sources.sql.deadline import shut_down
@@ -30,7 +30,6 @@ Row = list[str | None]
 
 # Text has no cast, so that it can be compared with a uuid or an enum.
 _CASTS = {"decimal": "::numeric", "date": "::date", "timestamp": "::timestamptz", "boolean": "::boolean"}
-_ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 _HINTS = {
     "25006": READ_ONLY_HINT,
     "22021": "If the database is SQL_ASCII, name its text's encoding in the url: ?client_encoding=LATIN1",
@@ -40,12 +39,6 @@ _WATCH_CLIENT = "SET LOCAL client_connection_check_interval = 1000"
 # What a rollback leaves. In one message, so that a pool gives it all to the same server.
 _RESET = "ROLLBACK; SELECT pg_advisory_unlock_all(); DEALLOCATE ALL"
 _OUTLASTS_RESET = {"SET_CONFIG", "SETSEED", "DBLINK_CONNECT"}
-
-
-def _unescape(field: str) -> str | None:
-    if field == "\\N":
-        return None
-    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), field)
 
 
 class Postgresql(Database):
@@ -90,12 +83,11 @@ class Postgresql(Database):
                 list(self._single_rows(sql))
             elif cursors := self._columns_of_type(description, rules.REFCURSOR):
                 yield from self._open_cursors(sql, cursors, is_last)
-            elif not statement.is_query:
-                yield ResultSet(self._table(description, self._single_rows(sql)), is_last)
-            elif is_last and extraction.csv_will_do and not self._intervals_to_respell(description):
-                yield ResultSet(self._csv(sql), is_last)
+            elif statement.is_query:
+                blocks = self._copy(sql, description.nfields, as_csv=extraction.csv_will_do)
+                yield ResultSet(self._table(description, blocks), is_last)
             else:
-                yield ResultSet(self._table(description, self._copied_rows(sql)), is_last)
+                yield ResultSet(self._table(description, batched(self._single_rows(sql))), is_last)
 
     def finish(self, extraction: Extraction) -> bool:
         self._execute(_RESET)
@@ -111,7 +103,7 @@ class Postgresql(Database):
     def tables(self) -> list[str]:
         sql = """SELECT table_schema || '.' || table_name FROM information_schema.tables
                  WHERE table_schema NOT IN ('pg_catalog', 'information_schema') ORDER BY 1"""
-        return [str(name) for (name,) in self._copied_rows(sql)]
+        return [str(name) for (name,) in self._single_rows(sql)]
 
     @contextmanager
     def typed_errors(self) -> Iterator[None]:
@@ -198,7 +190,7 @@ class Postgresql(Database):
             return []
         return self._columns_of_type(description, rules.INTERVAL)
 
-    def _table(self, description: Result, rows: Iterator[Row]) -> Table:
+    def _table(self, description: Result, batches: Iterator[Batch]) -> Table:
         columns = []
         for index in range(description.nfields):
             name = (description.fname(index) or b"").decode(self._encoding)
@@ -207,27 +199,15 @@ class Postgresql(Database):
             is_sized = kind is Kind.DECIMAL and 0 <= scale <= precision
             columns.append(Column(name, kind, precision, scale) if is_sized else Column(name, kind))
         respellers = dict.fromkeys(self._intervals_to_respell(description), rules.respell_interval)
-        return Table(columns, converted(batched(rows), respellers))
+        return Table(columns, converted(batches, respellers))
 
     def _open_cursors(self, sql: str, columns: list[int], is_last: bool) -> Iterator[ResultSet]:
         """Each cursor that the statement returns is a result set."""
         names = [name for row in self._single_rows(sql) for index in columns if (name := row[index])]
         for number, name in enumerate(names, 1):
             fetch = rules.fetch_all(name)
-            table = self._table(self._describe(fetch), self._single_rows(fetch))
+            table = self._table(self._describe(fetch), batched(self._single_rows(fetch)))
             yield ResultSet(table, is_last and number == len(names))
-
-    def _csv(self, sql: str) -> CsvStream:
-        stream = CsvStream(counts_each_chunk=True)
-        stream.chunks = self._copy(f"COPY ({sql}) TO STDOUT (FORMAT csv, HEADER)", stream)
-        if self._encoding != "utf-8":
-            stream.chunks = (chunk.decode(self._encoding).encode() for chunk in stream.chunks)
-        return stream
-
-    def _copied_rows(self, sql: str) -> Iterator[Row]:
-        for chunk in self._copy(f"COPY ({sql}) TO STDOUT", CsvStream()):
-            for line in chunk.decode(self._encoding).split("\n")[:-1]:
-                yield [_unescape(field) if "\\" in field else field for field in line.split("\t")]
 
     def _single_rows(self, sql: str) -> Iterator[Row]:
         """For what COPY can't wrap, such as CALL and FETCH."""
@@ -238,28 +218,34 @@ class Postgresql(Database):
                 values = [result.get_value(0, index) for index in range(result.nfields)]
                 yield [None if value is None else value.decode(self._encoding) for value in values]
 
-    def _copy(self, command: str, stream: CsvStream) -> Iterator[bytearray]:
-        """Chunks of whole rows. The extended protocol refuses a second statement."""
+    def _copy(self, sql: str, width: int, as_csv: bool) -> Iterator[Copied]:
+        block_type = CopiedCsv if as_csv else CopiedText
+        for chunk, rows in self._chunks(f"COPY ({sql}) TO STDOUT (FORMAT {'csv' if as_csv else 'text'})"):
+            data = bytes(chunk) if self._encoding == "utf-8" else chunk.decode(self._encoding).encode()
+            yield block_type(data, rows, width)
+
+    def _chunks(self, command: str) -> Iterator[tuple[bytearray, int]]:
+        """Whole rows, and how many. Where they are cut depends on the rows alone, and never on timing."""
+        # The extended protocol refuses a second statement.
         self._pq.send_query_params(command.encode(self._encoding), None)
         next(self._results())
-        next_row, chunk, lines = self._pq.get_copy_data, bytearray(), 0
+        next_row, chunk, rows = self._pq.get_copy_data, bytearray(), 0
         while True:
             size, row = next_row(1)
-            while size > 0:
+            if size > 0:
                 chunk += row
-                lines += 1
-                size, row = next_row(1)
-            if size < 0:
+                rows += 1
+                if len(chunk) >= BATCH_BYTES:
+                    yield chunk, rows
+                    chunk, rows = bytearray(), 0
+            elif size == 0:
+                self._receive()
+            else:
                 break
-            if len(chunk) >= BATCH_BYTES:
-                stream.rows = lines - 1  # less the header
-                yield chunk
-                chunk = bytearray()
-            self._receive()
         # A failure in mid-stream ends the rows just as success does. Only this result tells.
-        (ending,) = self._results()
-        stream.rows = ending.command_tuples or 0
-        yield chunk
+        list(self._results())
+        if rows:
+            yield chunk, rows
 
     def _execute(self, sql: str) -> None:
         """For our own statements, of which there may be several."""

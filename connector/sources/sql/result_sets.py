@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO
 
-from connector.results.table import Batch, CsvStream, Table
+from connector.results.table import Batch, Table
 from connector.sources.base import SourceError
 
 _KEPT_IN_MEMORY = 4 * 1024 * 1024
@@ -15,28 +15,25 @@ _KEPT_IN_MEMORY = 4 * 1024 * 1024
 
 @dataclass(frozen=True)
 class ResultSet:
-    """Its rows must be read before the next result set is asked for. Only the last may be a CsvStream."""
+    """Its rows must be read before the next result set is asked for."""
 
-    data: Table | CsvStream
+    data: Table
     is_last: bool = False  # known to be, before its rows are read
 
 
 @contextmanager
-def chosen(result_sets: Iterator[ResultSet], number: int | None) -> Iterator[Table | CsvStream]:
+def chosen(result_sets: Iterator[ResultSet], number: int | None) -> Iterator[Table]:
     """That one, or else the last. An error anywhere in the script fails the whole."""
     with ExitStack() as scratch:
         kept, count = None, 0
         for count, result_set in enumerate(result_sets, 1):
             data = result_set.data
             if count == number or (number is None and result_set.is_last):
-                if isinstance(data, Table):
-                    yield Table(data.columns, _followed_by_the_rest(data.batches, result_sets))
-                else:
-                    yield data
+                yield Table(data.columns, _followed_by_the_rest(data.batches, result_sets))
                 _discard(data)
                 _discard_all(result_sets)
                 return
-            if number is None and isinstance(data, Table):
+            if number is None:
                 # Only the end of the script shows whether this was the last, so it waits in a file.
                 scratch.close()
                 file = scratch.enter_context(tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY))
@@ -56,8 +53,8 @@ def _followed_by_the_rest(batches: Iterable[Batch], rest: Iterator[ResultSet]) -
     _discard_all(rest)
 
 
-def _discard(data: Table | CsvStream) -> None:
-    for _ in data.batches if isinstance(data, Table) else data.chunks:
+def _discard(data: Table) -> None:
+    for _ in data.batches:
         pass
 
 

@@ -11,7 +11,7 @@ from connector.model.errors import ConnectorError
 from connector.model.failures import HostTrouble, Trouble, trouble_of
 from connector.model.parameters import Parameter
 from connector.model.units import parse_boolean, parse_count
-from connector.results.table import CsvStream, Table
+from connector.results.table import Table
 from connector.sources.base import (
     CONNECT_SECONDS,
     Extraction,
@@ -145,7 +145,7 @@ class SqlSource(Source):
         self._fresh_until = time.monotonic() + _FRESH_SECONDS
 
     @contextmanager
-    def read(self, extraction: Extraction) -> Iterator[Table | CsvStream]:
+    def read(self, extraction: Extraction) -> Iterator[Table]:
         with (
             self._transaction(extraction) as database,
             chosen(database.run(extraction), extraction.plan.result) as data,

@@ -11,10 +11,11 @@ from zoneinfo import ZoneInfo
 
 from connector.model.failures import HostTrouble
 from connector.model.increments import Since
+from connector.results.blocks import Values
 from connector.results.table import Column, Table
 from connector.sources.base import Extraction, PassingFault, SourceError, Unreachable
 from connector.sources.sql.address import Address
-from connector.sources.sql.dialect import READ_ONLY_HINT, Database, converted, in_batches
+from connector.sources.sql.dialect import READ_ONLY_HINT, Database, converted_by_column, in_batches
 from connector.sources.sql.increments import main_table
 from connector.sources.sql.result_sets import ResultSet
 from connector.sources.sql.since import earlier_number, earliest_spelling
@@ -55,8 +56,8 @@ def _number(value: Decimal) -> float | int:
     )
 
 
-def _boolean(value: Any) -> Any:
-    return _BOOLEANS.get(value, value)
+def _truths(values: Values) -> Values:
+    return list(map(_BOOLEANS.get, values, values))
 
 
 def _quoted(name: str) -> str:
@@ -120,7 +121,7 @@ class Sqlite(Database):
             cursor = self._execute(statement, extraction)
             if cursor.description:
                 columns = [Column(column[0]) for column in cursor.description]
-                batches = converted(in_batches(cursor.fetchmany), dict.fromkeys(booleans, _boolean))
+                batches = converted_by_column(in_batches(cursor.fetchmany), dict.fromkeys(booleans, _truths))
                 yield ResultSet(Table(columns, batches), is_last=number == len(statements))
         self._require_unchanged()
 
