@@ -71,9 +71,10 @@ def run(folder: Path, requests: int, takeovers: int, seed: int) -> tuple[Counter
         stub.fault(import_lag=0.1, page_size=20)
         cluster.start()
         for turn in range(takeovers):
-            queue_some(stub, chance, requests * (turn + 1) // takeovers - len(expected), expected)
+            queue_some(stub, chance, requests * (turn + 1) // takeovers - len(expected) + turn, expected)
             source.sqlite("INSERT INTO t (at) VALUES " + ", ".join(["('')"] * 100))
             increments.append(stub.request("events"))
+            expected[increments[-1]] = None  # `queue_some` counts on having seen every Id
             time.sleep(chance.uniform(0, 1))
             if turn % RESTART_EVERY == 1:
                 with postgresql.down():
@@ -84,6 +85,7 @@ def run(folder: Path, requests: int, takeovers: int, seed: int) -> tuple[Counter
             eventually(lambda: stub.counts().keys() <= {"Success", "Rejected"}, 60 + requests / 20)
         for host in cluster.hosts:
             host.stop()
+        expected = {number: request for number, request in expected.items() if request}
         broken = audit(stub, expected)
         broken.update(audit_increment(stub, increments, 100 * takeovers))
         log = "".join(host.log for host in cluster.hosts)

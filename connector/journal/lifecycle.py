@@ -15,6 +15,7 @@ transaction, and nothing outside the journal is called before that has ended.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from connector.journal.database import Part, Storage, columns_of
@@ -45,13 +46,15 @@ class Lifecycle(Part):
     def admit(self, jobs: Sequence[NewJob]) -> None:
         """Saves each job with its first status, in place of any older revision."""
         with self._db.transaction():
+            known_ids = set(self._lines.revisions([job.id for job in jobs if job.fingerprint]))
             for job in jobs:
-                if job.fingerprint:
+                if job.fingerprint and job.id in known_ids:
                     self._retire_revisions(job.id, stop_running=job.outcome is Outcome.CANCELLED)
+                known_ids.add(job.id)
                 number = self._insert(job)
                 self._statuses.announce(number)
                 if job.outcome:
-                    self._note_finished(number)
+                    self._note_finished(self._summary(number, State.DONE)[0])
             self._lines.refresh({job.query.lower() for job in jobs if not job.outcome})
             self._db.after_commit(self._bells.jobs)
 
@@ -121,12 +124,16 @@ class Lifecycle(Part):
                 "UPDATE jobs SET newest = 1, reported_at = NULL, resends = resends + 1 WHERE number = :job",
                 job=number,
             )
+            self._statuses.release_those_of(number)
             self._statuses.announce(number, _RUN_ANEW if reported_at else "")
 
     # Running
 
     def claim(self, job: Job, runs_alone: bool) -> None:
-        """The attempt counts from here, so that a query which kills the agent can't do so for ever."""
+        """For a job that this transaction has found waiting.
+
+        The attempt counts from here, so that a query which kills the agent can't do so for ever.
+        """
         with self._db.transaction():
             # One that was put back unrun gives up its turn to this earlier job. Where jobs run alone, any
             # does: this result would wait for that job, which in an increment waits for this result.
@@ -137,15 +144,13 @@ class Lifecycle(Part):
                 job=job.number,
                 runs_alone=runs_alone,
             )
-            attempt = self._db.insert("attempts", job=job.number, started_at=self._clock.now())
-            claimed = self._db.count_changes(
-                """UPDATE jobs SET state = 'running', attempts = attempts + 1, turn = coalesce(turn, :turn)
+            self._add_row("attempts", job=job.number, started_at=self._clock.now())
+            self._db.change(
+                """UPDATE jobs SET state = 'running', attempts = attempts + 1,
+                   turn = coalesce(turn, (SELECT max(number) FROM attempts WHERE job = :job))
                    WHERE number = :job AND state = 'waiting'""",
-                turn=attempt,
                 job=job.number,
             )
-            if not claimed:
-                raise LookupError(f"job {job.id} was claimed, but is not waiting")
             self._lines.refresh([job.query])
 
     def take_mark(self, owner: MarkOwner) -> Mark:
@@ -199,11 +204,14 @@ class Lifecycle(Part):
     def save_result(self, job: Job, query: Query, result: Result, owner: MarkOwner | None) -> bool:
         """Returns whether the job was still running. From here on, its query never runs again."""
         with self._db.transaction():
-            saved = self._db.count_changes(
+            sql = "SELECT turn FROM jobs WHERE number = :job AND state = 'running'"
+            if (turn := self._db.value(sql, job=job.number)) is None:
+                return False
+            self._db.change(
                 """UPDATE jobs SET state = 'delivering', message = :message, result_files = :names,
                    row_count = :rows, size = :size, digests = :digests, sql_hash = :sql_hash,
                    shortfall = :shortfall, mark_parameters = :parameters
-                   WHERE number = :job AND state = 'running'""",
+                   WHERE number = :job""",
                 message=one_line(result.summary),
                 names=" ".join(file.name for file in result.files),
                 rows=result.rows,
@@ -214,14 +222,11 @@ class Lifecycle(Part):
                 parameters=owner and owner.parameters,
                 job=job.number,
             )
-            if not saved:
-                return False
             self._end_attempt(job.number, "finished")
             if owner and result.mark:
                 self._marks.propose(job.number, owner, result.mark)
-            # An endpoint check's file goes before all others.
-            turn_sql = "SELECT turn FROM jobs WHERE number = :job"
-            turn = 0 if job.is_built_in else self._db.value(turn_sql, job=job.number)
+            if job.is_built_in:  # an endpoint check's file goes before all others
+                turn = 0
             for file in result.files:
                 receipt = owner and file.receipt and self._marks.add_receipt(job.number, owner, file.receipt)
                 self._outbox.add(
@@ -262,16 +267,18 @@ class Lifecycle(Part):
 
     def _conclude_delivery(self, job: int) -> None:
         """Ends a job if none of its files is still to be sent."""
-        if self._outbox.has_unsent(job):
+        unsent, refused = self._outbox.counts_of(job)
+        if unsent:
             return
         [(state, query, parameters, names, rows, shortfall, is_reported)] = self._db.rows(
             """SELECT state, query, mark_parameters, result_files, row_count, shortfall,
                       newest = 1 AND fingerprint IS NOT NULL FROM jobs WHERE number = :job""",
             job=job,
         )
-        if refused := self._outbox.left_of(job):
-            arrived = describe_arrived(names.split(), missing=[name for name, _ in refused])
-            self._close(job, State.DELIVERING, Outcome.FAILED, f"Failed: {refused[0][1]}{arrived}")
+        if refused:
+            left = self._outbox.left_of(job)
+            arrived = describe_arrived(names.split(), missing=[name for name, _ in left])
+            self._close(job, State.DELIVERING, Outcome.FAILED, f"Failed: {left[0][1]}{arrived}")
             return
         if parameters is not None:
             self._marks.confirm(job)
@@ -360,40 +367,48 @@ class Lifecycle(Part):
         return cancelled
 
     def _close(self, job: int, state: State, outcome: Outcome, message: str | None) -> bool:
-        closed = self._db.count_changes(
-            """UPDATE jobs SET state = 'done', outcome = :outcome, message = coalesce(:message, message),
-               finished_at = :now, reported_at = NULL, resends = 0 WHERE number = :job AND state = :state""",
+        """With no `message`, the job keeps the one that it has."""
+        found = self._summary(job, state)
+        if not found:
+            return False
+        finished = replace(
+            found[0], outcome=outcome, message=one_line(message) if message else found[0].message
+        )
+        self._db.change(
+            """UPDATE jobs SET state = 'done', outcome = :outcome, message = :message, finished_at = :now,
+               reported_at = NULL, resends = 0 WHERE number = :job""",
             outcome=outcome.value,
-            message=message and one_line(message),
+            message=finished.message,
             now=self._clock.now(),
             job=job,
-            state=str(state),
         )
-        if not closed:
-            return False
         if outcome not in UNREPORTED_OUTCOMES:
+            self._statuses.release_those_of(job)
             self._statuses.announce(job)
-        finished = self._note_finished(job)
+        self._note_finished(finished)
         if state == State.DELIVERING:
             self._db.after_commit(self._bells.delivered)
             return True
         if state == State.RUNNING:
-            self._end_attempt(job, message or outcome)
+            self._end_attempt(job, finished.message)
         else:
             self._lines.refresh([finished.query])
         self._db.after_commit(self._bells.jobs)
         self._db.after_commit(self._bells.files)  # later results may have been waiting for this job
         return True
 
-    def _note_finished(self, job: int) -> Finished:
-        finished = Finished(*self._db.rows(f"SELECT {_FINISHED} FROM jobs WHERE number = :job", job=job)[0])
+    def _summary(self, job: int, state: State) -> list[Finished]:
+        """Empty if the job is in another state."""
+        sql = f"SELECT {_FINISHED} FROM jobs WHERE number = :job AND state = :state"
+        return [Finished(*row) for row in self._db.rows(sql, job=job, state=str(state))]
+
+    def _note_finished(self, job: Finished) -> None:
         # A rejected request may name anything at all, which must not become a row and a metric for good.
         self._db.change(
             """INSERT INTO outcomes VALUES (:query, :outcome, 1, :now) ON CONFLICT (query, outcome)
                DO UPDATE SET count = outcomes.count + 1, last_at = excluded.last_at""",
-            query=finished.query if finished.was_accepted else "",
-            outcome=finished.outcome,
+            query=job.query if job.was_accepted else "",
+            outcome=str(job.outcome),
             now=self._clock.now(),
         )
-        self._db.after_commit(partial(self._bells.finished, finished))
-        return finished
+        self._db.after_commit(partial(self._bells.finished, job))

@@ -150,9 +150,11 @@ class Outbox(Part):
         sql = "SELECT name, refusal FROM files WHERE job = :job ORDER BY number"
         return list(self._db.rows(sql, job=job))
 
-    def has_unsent(self, job: int) -> bool:
-        sql = "SELECT 1 FROM files WHERE job = :job AND refusal IS NULL LIMIT 1"
-        return bool(self._db.value(sql, job=job))
+    def counts_of(self, job: int) -> tuple[int, int]:
+        """How many of the job's files are still to be sent, and how many are refused."""
+        sql = "SELECT count(*), count(refusal) FROM files WHERE job = :job"
+        [(in_all, refused)] = self._db.rows(sql, job=job)
+        return in_all - refused, refused
 
     def set_refusal(self, job: int, refusal: str | None, only: int | None = None) -> list[str]:
         """Stops a job's files from being sent, or with None lets them go again. Returns their names."""

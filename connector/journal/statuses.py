@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from connector.journal.database import Part, columns_of
 from connector.model.errors import one_line
-from connector.model.jobs import Outcome
 from connector.model.requests import Status, StatusRow
-from connector.model.times import Instant
 
 _MESSAGE_LIMIT = 1000
 _ROW = columns_of(StatusRow, "statuses")
@@ -142,32 +140,29 @@ class Statuses(Part):
 
     def announce(self, job: int, addition: str = "") -> None:
         """Queues the job's present status, if it is a request's newest revision."""
-        for request_id, execution_time, due, outcome, message, result_files, row_count in self._db.rows(
-            """SELECT id, execution_time, due, outcome, message, result_files, row_count FROM jobs
-               WHERE number = :job AND newest = 1 AND fingerprint IS NOT NULL""",
+        self._db.change(
+            """INSERT INTO statuses
+                   (job, request_id, execution_time, status, message, at, result_files, row_count)
+               SELECT number, id, execution_time, coalesce(outcome, 'accepted'),
+                      CASE WHEN outcome IS NULL
+                           THEN 'It will run at ' || rtrim(rtrim(due, '0'), '.') || 'Z, in its turn.'
+                           ELSE substr(message, 1, :room) || :addition END,
+                      :now,
+                      CASE WHEN outcome = 'success' THEN result_files ELSE '' END,
+                      CASE WHEN outcome = 'success' THEN row_count END
+               FROM jobs WHERE number = :job AND newest = 1 AND fingerprint IS NOT NULL""",
             job=job,
-        ):
-            if outcome is None:
-                message = f"It will run at {Instant.from_key(due)}, in its turn."
-            else:
-                message = message[: _MESSAGE_LIMIT - len(addition)] + addition
-                # Its earlier rows get another chance to go first.
-                self._db.change(
-                    "UPDATE statuses SET refusal = NULL WHERE job = :job AND refusal IS NOT NULL", job=job
-                )
-            succeeded = outcome == Outcome.SUCCESS
-            self._add_row(
-                "statuses",
-                job=job,
-                request_id=request_id,
-                execution_time=execution_time,
-                status=outcome or Status.ACCEPTED.value,
-                message=message,
-                at=self._clock.now(),
-                result_files=result_files if succeeded else "",
-                row_count=row_count if succeeded else None,
-            )
-            self._db.after_commit(self._bells.statuses)
+            room=_MESSAGE_LIMIT - len(addition),
+            addition=addition,
+            now=self._clock.now(),
+        )
+        self._db.after_commit(self._bells.statuses)
+
+    def release_those_of(self, job: int) -> None:
+        """Before a later status of the job is queued, so that they get another chance to go first."""
+        self._db.change(
+            "UPDATE statuses SET refusal = NULL WHERE job = :job AND refusal IS NOT NULL", job=job
+        )
 
     def drop(self, job: int) -> None:
         """Rows in flight stay, since their file's bytes can't change."""
