@@ -8,6 +8,7 @@ import json
 from collections.abc import Collection, Mapping
 
 from connector.journal.database import Part
+from connector.journal.statuses import HOPELESS_AFTER
 from connector.model.content import Content
 from connector.model.failures import HostTrouble
 from connector.model.marks import Mark, MarkOwner
@@ -142,11 +143,13 @@ class Marks(Part):
         rows = self._db.rows(
             f"""SELECT number, name, row_count FROM arrivals WHERE {_OF_OWNER} AND job <> :job
                 AND NOT EXISTS (SELECT 1 FROM statuses
-                                WHERE statuses.job = arrivals.job AND status = 'success' AND refusal IS NULL)
+                                WHERE statuses.job = arrivals.job AND status = 'success'
+                                AND refusals < :hopeless)
                 ORDER BY number LIMIT :limit""",
             query=query,
             parameters=parameters,
             job=job,
+            hopeless=HOPELESS_AFTER,
             limit=_MOST_ARRIVALS_TAKEN_OVER,
         )
         numbers = [number for number, _, _ in rows]

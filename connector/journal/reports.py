@@ -5,7 +5,7 @@ from typing import Any
 
 from connector.journal.database import Part
 from connector.journal.outbox import STARTED
-from connector.model.jobs import Outcome, State
+from connector.model.jobs import TRIGGERED, Outcome, State
 from connector.model.times import Instant, format_time
 
 OPEN_STATES = (State.WAITING.value, State.RUNNING.value, State.DELIVERING.value)
@@ -91,13 +91,17 @@ class Reports(Part):
         return self._jobs(f"{chosen} ORDER BY number DESC LIMIT :limit", limit=limit, **given)
 
     def last_run(self, schedule: str) -> dict[str, Any] | None:
-        """The schedule's last run that succeeded or failed."""
-        jobs = self._jobs(
-            """schedule = :schedule AND state = 'done' AND outcome IN ('success', 'failed')
-               ORDER BY finished_at DESC LIMIT 1""",
-            schedule=schedule,
-        )
-        return jobs[0] if jobs else None
+        """The schedule's last run that succeeded or failed, whether it came round or was triggered."""
+        latest_of_each = [
+            job
+            for label in (schedule, schedule + TRIGGERED)
+            for job in self._jobs(
+                """schedule = :schedule AND state = 'done' AND outcome IN ('success', 'failed')
+                   ORDER BY finished_at DESC LIMIT 1""",
+                schedule=label,
+            )
+        ]
+        return max(latest_of_each, key=lambda job: job["finished_at"], default=None)
 
     def _jobs(self, selection: str, **values: object) -> list[dict[str, Any]]:
         jobs = []

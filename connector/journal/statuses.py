@@ -7,6 +7,8 @@ from connector.journal.database import Part, columns_of
 from connector.model.errors import one_line
 from connector.model.requests import Status, StatusRow
 
+# A row that was refused this often is seldom tried, and nothing counts on its arrival.
+HOPELESS_AFTER = 10
 _MESSAGE_LIMIT = 1000
 _ROW = columns_of(StatusRow, "statuses")
 

@@ -3,7 +3,7 @@
 from connector.journal.database import Part, Storage
 from connector.journal.lifecycle import Lifecycle
 from connector.journal.lines import Lines
-from connector.model.jobs import Outcome
+from connector.model.jobs import TRIGGERED, Outcome
 from connector.model.times import Instant
 
 NAMED_FILES = """SELECT spool_key FROM files
@@ -48,10 +48,11 @@ class Upkeep(Part):
                    WHERE state = 'waiting' AND admitted_at > :limit""",
                 limit=limit,
             ):
-                if schedule is not None and Instant.from_key(due).seconds > limit:
+                came_round = schedule is not None and not schedule.endswith(TRIGGERED)
+                if came_round and Instant.from_key(due).seconds > limit:
                     self._jobs.drop(number, Outcome.WITHDRAWN, "The clock was ahead when it came round.")
                     continue
-                due_at = Instant.from_key(due) if execution_time or schedule else Instant.at(now)
+                due_at = Instant.from_key(due) if execution_time or came_round else Instant.at(now)
                 self._db.change(
                     """UPDATE jobs SET due = :due, admitted_at = :now, ready_at = :ready_at, listed_at = 0,
                        not_before = 0 WHERE number = :job""",

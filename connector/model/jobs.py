@@ -9,6 +9,9 @@ TEST_QUERY = "connector:test"
 CATALOG_QUERY = "connector:catalog"
 BUILT_IN_QUERIES = (TEST_QUERY, CATALOG_QUERY)
 
+# Ends the `schedule` of a run that the operator asked for, so that no other run takes its place.
+TRIGGERED = " (triggered)"
+
 
 class State(StrEnum):
     WAITING = "waiting"
@@ -42,7 +45,7 @@ class NewJob:
     execution_time: str = ""  # as statuses report it
     fingerprint: bytes | None = None
     requested_by: str = ""
-    schedule: str | None = None  # for a run that came round by itself, and wasn't triggered
+    schedule: str | None = None  # of a local job
     outcome: Outcome | None = None
     message: str = ""
 

@@ -99,10 +99,10 @@ class PlainConnection(HTTPConnection):
 
     response_class = _Response
     _bytes_sent = 0
-    _watched_before = False
+    _largest_upload = 0
 
     def connect(self) -> None:
-        self._watched_before = False
+        self._largest_upload = 0
         super().connect()
 
     def request(self, *arguments: Any, **keywords: Any) -> None:
@@ -115,11 +115,10 @@ class PlainConnection(HTTPConnection):
             raise BrokenPipeError from error
         delivery.sent_whole = True
         if delivery.wants_proof:
-            # Waiting for a reset after each of many small files would slow a backlog. A connection
-            # that has outlived one upload has shown that its server doesn't answer and hang up.
-            is_routine = self._watched_before and self._bytes_sent <= _SMALL_REQUEST_BYTES
-            delivery.watch(self.sock, wait_for_reset=not is_routine)
-            self._watched_before = True
+            # Waiting for a reset after each of many files would slow a backlog. A connection that has
+            # outlived an upload has shown that its server doesn't hang up on one of that size.
+            delivery.watch(self.sock, wait_for_reset=self._bytes_sent > self._largest_upload)
+            self._largest_upload = max(self._largest_upload, self._bytes_sent, _SMALL_REQUEST_BYTES)
 
     def send(self, data: Any) -> None:
         if self.sock is None:

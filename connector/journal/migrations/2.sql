@@ -11,7 +11,7 @@ CREATE TABLE new_jobs (
     id              TEXT NOT NULL,
     id_order        TEXT NOT NULL,
     fingerprint     BLOB,                      -- NULL for a local job
-    schedule        TEXT,                      -- of a local job that came round by itself
+    schedule        TEXT,                      -- of a local job
     newest          INTEGER NOT NULL DEFAULT 1,
     query           TEXT NOT NULL,             -- lower case, here and in the other tables
     parameters      TEXT NOT NULL,
