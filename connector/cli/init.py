@@ -15,7 +15,7 @@ from connector.cli.printing import print_steps
 from connector.cli.systemd import Service
 from connector.config.agent import AGENT_KEYS
 from connector.config.items import AGENT_FILE, PLATFORM_FILE
-from connector.config.load import load_agent
+from connector.config.load import load_agent, load_platform
 from connector.config.queries import QUERY_KEYS
 from connector.config.schedules import JOB_KEYS
 from connector.model.errors import ConnectorError
@@ -114,6 +114,14 @@ def _warn_of_shared_state(folder: Path, service: Service) -> None:
             )
 
 
+def _has_certificate(folder: Path) -> bool:
+    try:
+        certificate = load_platform(folder).tls.certificate
+    except ConnectorError:
+        return False
+    return certificate is not None and os.access(certificate, os.F_OK)
+
+
 def _open_to_group(folder: Path, group: int) -> None:
     """Root edits the folder and the service only reads it, whatever root's umask is."""
     for path in folder.rglob("*"):
@@ -156,12 +164,14 @@ def init(context: click.Context, config: Path, systemd: bool, instance: str | No
         folder = config
         _write_config(folder, None if config == usual.config_dir else "state", group=None)
     option = config_words(config)
-    steps = [
-        f"Set service_url and file_handler_url in {folder / PLATFORM_FILE}",
-        f"connector cert request --subject CN=NAME --self-signed{option}",
-        f"Register what `connector cert export{option}` prints with the platform.",
-        "Add a source and a query, from the examples.",
-        f"connector check{option}",
-        f"systemctl enable --now {service.name}" if systemd else f"connector run{option}",
-    ]
+    steps = []
+    if not _has_certificate(folder):  # with one, this is an upgrade or a second look
+        steps += [
+            f"Set service_url and file_handler_url in {folder / PLATFORM_FILE}",
+            f"connector cert request --subject CN=NAME --self-signed{option}",
+            f"Register what `connector cert export{option}` prints with the platform.",
+            "Add a source and a query, from the examples.",
+        ]
+    steps.append(f"connector check{option}")
+    steps.append(f"systemctl enable --now {service.name}" if systemd else f"connector run{option}")
     print_steps(steps)

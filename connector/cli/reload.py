@@ -14,6 +14,7 @@ from connector.cli.check_items import check_schedule, check_source, local_path, 
 from connector.cli.findings import Finding, Level, exit_code, failures_among, print_findings
 from connector.cli.options import config_option
 from connector.cli.state import open_journal
+from connector.cli.systemd import is_run_by_systemd, use_credentials_of_the_service
 from connector.config.items import AGENT_FILE, PLATFORM_FILE, Configuration
 from connector.config.load import load_configuration
 from connector.daemon.control import ask_agent
@@ -24,9 +25,6 @@ from connector.model.sources import SourceSettings
 
 _NOT_RUNNING = "The agent isn't running, and reads the files when it starts. `connector check` tries them."
 _NOTHING_CHANGED = "Nothing is reloaded. The agent goes on as it was."
-_SERVICE_HAS_IT = (
-    "If only the service has that value, use `systemctl reload`, which runs this as the service."
-)
 _DOWN = (Trouble.SOURCE, Trouble.PASSING)
 
 
@@ -38,6 +36,7 @@ def reload(config: Path) -> None:
     If one fails, nothing changes. A source that is merely down doesn't count. The two top files need a
     restart.
     """
+    use_credentials_of_the_service()
     configuration = load_configuration(config)
     state_dir = configuration.agent.state_dir
     agent = ask_agent(state_dir)
@@ -96,9 +95,7 @@ class _Changes:
         for name in (PLATFORM_FILE, AGENT_FILE):
             with suppress(OSError):
                 if (self._config.folder / name).stat().st_mtime > socket.stat().st_mtime:
-                    yield Finding(
-                        Level.NOTE, name, "It was saved after the agent started, and needs a restart."
-                    )
+                    yield Finding(Level.NOTE, name, "It has been saved since the start, and needs a restart.")
 
     def _problems(self) -> Iterator[Finding]:
         """Only a new problem blocks. One that follows from another item's is left to that item."""
@@ -107,12 +104,11 @@ class _Changes:
             for problem in problems:
                 if not is_edited and label in self._broken_before:
                     yield Finding(Level.NOTE, label, f"It had this error before. {problem}")
-                elif not is_edited and self._items.follows_from_another(problem):
-                    continue
-                elif self._items.lies_outside(label, problem) and not self._items.follows_from_another(
-                    problem
-                ):
-                    yield Finding(Level.INVALID, label, f"{problem} {_SERVICE_HAS_IT}")
+                elif self._items.follows_from_another(problem):
+                    if is_edited:
+                        yield Finding(Level.INVALID, label, problem)
+                elif self._items.lies_outside(label, problem):
+                    yield Finding(Level.INVALID, label, _with_service_advice(problem))
                 else:
                     yield Finding(Level.INVALID, label, problem)
 
@@ -159,4 +155,10 @@ def _untried(finding: Finding) -> Finding:
 
 def _with_advice(finding: Finding) -> Finding:
     is_missing_secret = finding.step.startswith("source ") and finding.level is Level.INVALID
-    return replace(finding, text=f"{finding.text} {_SERVICE_HAS_IT}") if is_missing_secret else finding
+    return replace(finding, text=_with_service_advice(finding.text)) if is_missing_secret else finding
+
+
+def _with_service_advice(missing_value: str) -> str:
+    if is_run_by_systemd():
+        return missing_value
+    return f"{missing_value} If only the service has that value, use `systemctl reload`."

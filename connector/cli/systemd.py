@@ -1,5 +1,6 @@
 """The unit, the user and the folders of one agent on a host."""
 
+import os
 import re
 import subprocess
 import sys
@@ -81,6 +82,21 @@ class Service:
         if not group:
             raise ConnectorError(f"The user {self.name} couldn't be made: {made.stderr.strip()}")
         return int(group[1])
+
+
+def is_run_by_systemd() -> bool:
+    """As the unit's ExecReload, to which systemd names the agent's process."""
+    return "MAINPID" in os.environ
+
+
+def use_credentials_of_the_service() -> None:
+    """In a sandboxed unit, systemd tells ExecReload where the credentials are, but doesn't mount them.
+
+    The agent has them, and runs as the same user, so we read them where it does.
+    """
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if folder and is_run_by_systemd() and not os.access(folder, os.R_OK):
+        os.environ["CREDENTIALS_DIRECTORY"] = f"/proc/{os.environ['MAINPID']}/root{folder}"
 
 
 def _serves(unit: Path, folder: Path) -> bool:

@@ -1,8 +1,10 @@
 """`connector reload` lets no change through that it can see is wrong."""
 
+import os
 import re
+import subprocess
 
-from tests.support.servers import eventually, free_port
+from tests.support.servers import Missing, eventually, free_port
 
 PLUG_IN = """
 from connector.sources.base import Source, SourceError
@@ -102,6 +104,27 @@ def test_the_agent_has_the_last_word_since_its_environment_is_its_own(site):
     site.env["OTHER"] = "sqlite:///data.db"
     assert "variable OTHER is not set" in site.cli("reload", expect=78)
     assert not site.live()["item_problems"]
+
+
+def test_credentials_that_are_mounted_only_for_the_agent_are_found(site):
+    """As systemd mounts them in a unit with a sandbox."""
+    if os.geteuid() != 0:
+        raise Missing("this needs root")
+    (run := site.folder / "run").mkdir()
+    site.env["CREDENTIALS_DIRECTORY"] = str(run / "unit")
+    script = (
+        'mount -t tmpfs none "$0" && mkdir "$0/unit" && echo sqlite:///data.db > "$0/unit/url" && exec "$@"'
+    )
+    site.source("db", url="${credential:url}")
+    command = ["unshare", "-m", "sh", "-c", script, run, *site.command("run")]
+    with subprocess.Popen(command, env=os.environ | site.env) as agent:
+        try:
+            eventually(site.live)
+            site.env["MAINPID"] = str(agent.pid)
+            site.query("added", "SELECT id FROM t")
+            assert "query added" in lines(site.cli("reload"), "ok")
+        finally:
+            agent.kill()
 
 
 def test_a_plug_in_checks_its_queries_and_an_api_is_left_alone(site, web):
