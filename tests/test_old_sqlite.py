@@ -52,7 +52,7 @@ def sql_in(path):
 
 def test_no_statement_needs_a_newer_release():
     paths = {path for pattern in USERS_OF_SQLITE for path in PACKAGE.glob(pattern)}
-    ours = [path for path in paths if "postgres" not in str(path.relative_to(PACKAGE))]
+    ours = paths - set(PACKAGE.glob("journal/shared/**/*"))  # those are for PostgreSQL
     statements = [(path.name, sql) for path in ours for sql in sql_in(path)]
     assert len(statements) > 100
     assert not [(name, releases_needed(sql), sql) for name, sql in statements if releases_needed(sql)]
