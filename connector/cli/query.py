@@ -25,7 +25,7 @@ from connector.results.formats import write_result
 from connector.results.names import part_label
 from connector.results.saving import save_result
 from connector.results.spool import Spool
-from connector.results.table import Column, CsvStream, Raw, Table
+from connector.results.table import Column, Raw, Table
 from connector.sources.base import Extraction, Files, Source
 from connector.sources.registry import open_source
 from connector.support.files import output_file
@@ -61,7 +61,7 @@ def _prepare(folder: Path, name: str, given: Mapping[str, Any]) -> Attempt:
     )
 
 
-def _run(attempt: Attempt, consume: Callable[[Table | CsvStream | Raw], T]) -> T:
+def _run(attempt: Attempt, consume: Callable[[Table | Raw], T]) -> T:
     query, settings = attempt.query, attempt.source
     assert settings
     use_zone(settings.timezone.key)
@@ -78,6 +78,7 @@ def _run(attempt: Attempt, consume: Callable[[Table | CsvStream | Raw], T]) -> T
                 return consume(_listing(data))
             if increment and isinstance(data, Table):
                 return consume(increment.rows_in_range(data))
+            assert isinstance(data, Table | Raw)
             return consume(data)
 
     return _supervised(open_source(settings), work, query.timeout)
