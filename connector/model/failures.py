@@ -7,6 +7,8 @@ from connector.model.errors import ConnectorError
 
 
 class Trouble(StrEnum):
+    """Whose trouble a failure is."""
+
     REQUEST = "request"  # the request's own: running it again would end the same way
     PASSING = "passing"  # its query was cut short, and may do better next time
     SOURCE = "source"  # the source can't take queries just now

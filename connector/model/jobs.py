@@ -14,6 +14,8 @@ TRIGGERED = " (triggered)"
 
 
 class State(StrEnum):
+    """Where a job is in its life."""
+
     WAITING = "waiting"
     RUNNING = "running"
     DELIVERING = "delivering"

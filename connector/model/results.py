@@ -12,6 +12,8 @@ _PART = re.compile(r"_part\d+of\d+_")
 
 @dataclass(frozen=True)
 class ResultFile:
+    """One file to send: a whole result, a part, or a folder's file."""
+
     name: str
     content_type: str
     content: Content

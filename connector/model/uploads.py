@@ -14,6 +14,8 @@ _CHUNK_BYTES = 256 * 1024
 
 @dataclass
 class UploadProgress:
+    """In bytes. A sender counts, and `connector status` reads."""
+
     size: int
     read: int = 0
 

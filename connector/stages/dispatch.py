@@ -31,6 +31,8 @@ _FOR_GOOD = 1e12  # a time that never comes
 
 
 class _Mode(Enum):
+    """Dispatch only ever moves down this list."""
+
     STARTING_JOBS = auto()
     DRAINING = auto()
     INTERRUPTING = auto()

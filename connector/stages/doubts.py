@@ -14,6 +14,8 @@ _MOST_LOOKS = 8
 
 @dataclass
 class _Doubt:
+    """One request's looks so far, and when the next is due."""
+
     looks: int = 0
     due_at: float = 0.0  # monotonic
 
