@@ -3,19 +3,33 @@
 import os
 import statistics
 import subprocess
-import threading
+import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 from platform_stub.testing import Stub
 from tests.support.servers import Mariadb, Postgresql, eventually, program
 from tests.support.site import Site
 
-QUERY = "SELECT * FROM t WHERE id > {}"
+# What a measure gives: a label and a figure for each line of the report.
+Lines = Iterator[tuple[str, str]]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_mib: float
+
+
+def baseline(*arguments: object) -> Cost:
+    """Runs a function of baselines.py."""
+    command = [sys.executable, "-m", "benchmarks.baselines", *map(str, arguments)]
+    return Cost(*map(float, subprocess.check_output(command).split()[-2:]))
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -39,12 +53,19 @@ def pss(site: Site, figure: str = "Pss:") -> float:
 
 
 def peak_pss(site: Site, action: Callable[[], object]) -> float:
-    peak, thread = 0.0, threading.Thread(target=action)
-    thread.start()
-    while thread.is_alive():
-        peak = max(peak, pss(site))
-        thread.join(0.02)
+    peak = 0.0
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(action)
+        while not wait([running], timeout=0.05).done:
+            peak = max(peak, pss(site))
+    running.result()
     return peak
+
+
+def processor_seconds(pid: int) -> float:
+    """Coarser than `cpu_seconds`, but it counts threads that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -54,15 +75,24 @@ def cpu_seconds(pid: int) -> float:
 
 
 class Rig:
+    """Starts each server, and loads its rows, when a measure first asks for it."""
+
     def __init__(self, folder: Path, runs: int, servers: ExitStack) -> None:
         self.folder, self.runs, self._servers, self._numbers = folder, runs, servers, count()
         self.scratch = folder / "scratch.csv"
 
-    def paired(self, ours: Callable[[], float], theirs: Callable[[], float]) -> tuple[float, float, float]:
-        """The medians of each side and of their ratio, after one pair to warm up."""
-        pairs = [(ours(), theirs()) for _ in range(self.runs + 1)][1:]
-        return tuple(
-            statistics.median(values) for values in zip(*[(a, b, a / b) for a, b in pairs], strict=True)
+    def paired(
+        self, ours: Callable[[], float], theirs: Callable[[], float], warm_up: bool = True
+    ) -> tuple[float, float, float]:
+        """The medians of each side and of their ratio."""
+        if warm_up:
+            ours()
+            theirs()
+        pairs = [(ours(), theirs()) for _ in range(self.runs)]
+        return (
+            statistics.median(our for our, _ in pairs),
+            statistics.median(their for _, their in pairs),
+            statistics.median(our / their for our, their in pairs),
         )
 
     @contextmanager
@@ -82,15 +112,16 @@ class Rig:
                 site.close()
 
     @staticmethod
-    def request(site: Site, query: str, parameters: str) -> float:
+    def request(site: Site, query: str, parameters: str, rows: int = 1) -> float:
         """Seconds from Queued to Success."""
         start = time.perf_counter()
         request = site.stub.wait(site.stub.request(query, parameters), timeout=900)
         took = time.perf_counter() - start
-        if request.status != "Success":
+        if request.status != "Success" or request.row_count != rows:
             raise RuntimeError(request.message)
-        if request.row_count > 1:
-            os.truncate(site.stub.files("results")[-1].path, 0)
+        if rows > 1:  # so that the disk doesn't fill
+            for file in site.stub.files("results"):
+                os.truncate(file.path, 0)
         return took
 
     @cached_property

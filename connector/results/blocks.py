@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -46,7 +47,12 @@ class ColumnBlock(Block):
 
 
 def columns_of(batch: Batch) -> Sequence[Values]:
-    return batch.columns() if isinstance(batch, Block) else list(zip(*batch, strict=True))
+    """The rows must be of one width."""
+    if isinstance(batch, Block):
+        return batch.columns()
+    # zip(*batch) would make an iterator for each row, and keep the garbage collector busy.
+    values, width = list(chain.from_iterable(batch)), len(batch[0])
+    return [values[index::width] for index in range(width)]
 
 
 def column_of(batch: Batch, index: int) -> Values:

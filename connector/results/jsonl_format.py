@@ -12,7 +12,7 @@ from connector.model.formats import Encoding
 from connector.model.moments import are_usual_moments, shapes_of
 from connector.results.blocks import Values, columns_of
 from connector.results.lines import LineEncoder, LineFile, Lines
-from connector.results.spelling import TRUTHS, spell_column, spell_json
+from connector.results.spelling import TRUTHS, joined_text, spell_column, spell_json
 from connector.results.table import Batch, Kind, Table
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?")
@@ -81,17 +81,27 @@ def _json_values(values: Values, declared: Kind | None) -> Sequence[str]:
     return spell_column(values, declared, _as_json, null="null")
 
 
+def _need_only_quotes(values: Values, declared: Kind | None) -> bool:
+    """Whether all are strings in which JSON escapes nothing."""
+    if declared is None or declared in _AS_JSON:
+        return False
+    joined = joined_text(values)
+    return joined is not None and joined.isascii() and len(orjson.dumps(joined)) == len(joined) + 2
+
+
 def jsonl_file(table: Table) -> LineFile:
     encoder = LineEncoder(table.columns, ",", "\n", Encoding())
-    names = [json_string(column.name) for column in table.columns]
-    openings = [f"{{{names[0]}:", *[f",{name}:" for name in names[1:]]]
 
     def lines(batch: Batch) -> Lines:
-        columns = zip(table.columns, columns_of(batch), strict=True)
-        fields = [_json_values(values, column.kind) for column, values in columns]
-        pieces: list[Iterable[str]] = []
-        for opening, texts in zip(openings, fields, strict=True):
-            pieces += [repeat(opening), texts]
-        return encoder.encode_lines(map("".join, zip(*pieces, repeat("}"))), fields)
+        fields = []
+        pieces: list[Iterable[str]] = []  # each column's values, and what stands between them in every line
+        before = "{"
+        for column, values in zip(table.columns, columns_of(batch), strict=True):
+            quote = '"' if _need_only_quotes(values, column.kind) else ""
+            fields.append(values if quote else _json_values(values, column.kind))
+            pieces += [repeat(f"{before}{json_string(column.name)}:{quote}"), fields[-1]]
+            before = f"{quote},"
+        pieces.append(repeat(before.removesuffix(",") + "}"))
+        return encoder.encode_lines(map("".join, zip(*pieces, strict=False)), fields)
 
     return LineFile(b"", map(lines, table.batches))

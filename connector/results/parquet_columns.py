@@ -108,7 +108,7 @@ class Survey:
 
     def _spelled(self, values: Values) -> Any:
         with _naming_the_column(pa.field(self.column.name, pa.string())):
-            return pa.array(spell_column(values), pa.string())
+            return pa.array(spell_column(values, self.column.kind), pa.string())
 
     def _is_sized(self) -> bool:
         """Whether the source gave a precision and a scale that Parquet can take."""

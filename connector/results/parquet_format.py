@@ -11,8 +11,9 @@ import sys
 import tempfile
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -28,6 +29,7 @@ from connector.results.spool import require_room
 from connector.results.table import Batch, Table
 
 _ROW_GROUP_BYTES = 8 * 1024 * 1024
+_BATCHES_AT_ONCE = 4  # since a call to Arrow costs as much as hundreds of values
 _SAMPLE_ROWS = 20_000
 
 
@@ -47,11 +49,11 @@ class _Sink(io.RawIOBase):
         return len(data)
 
 
-def _read_csv(block: CopiedCsv) -> list[Any]:
+def _read_csv(blocks: list[CopiedCsv]) -> list[Any]:
     """An array of text for each column."""
-    names = [str(index) for index in range(block.width)]
+    names = [str(index) for index in range(blocks[0].width)]
     # Behind a header, no first value can be taken for a byte order mark.
-    data = ",".join(names).encode() + b"\n" + block.data
+    data = b"".join([",".join(names).encode(), b"\n", *[block.data for block in blocks]])
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data)),
@@ -66,10 +68,19 @@ def _read_csv(block: CopiedCsv) -> list[Any]:
     return [column.combine_chunks() for column in table.columns]
 
 
-def _arrays(batch: Batch, surveys: list[Survey]) -> list[Any]:
-    if isinstance(batch, CopiedCsv):
-        return [survey.take_texts(texts) for survey, texts in zip(surveys, _read_csv(batch), strict=True)]
-    return [survey.take(values) for survey, values in zip(surveys, columns_of(batch), strict=True)]
+def _in_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    remaining = iter(batches)
+    while group := list(islice(remaining, _BATCHES_AT_ONCE)):
+        yield group
+
+
+def _arrays(batches: list[Batch], surveys: list[Survey]) -> list[Any]:
+    """One for each column."""
+    copied = [batch for batch in batches if isinstance(batch, CopiedCsv)]
+    if len(copied) == len(batches):
+        return [survey.take_texts(texts) for survey, texts in zip(surveys, _read_csv(copied), strict=True)]
+    pieces = zip(*map(columns_of, batches), strict=True)
+    return [survey.take(list(chain(*column))) for survey, column in zip(surveys, pieces, strict=True)]
 
 
 class ParquetRows:
@@ -82,10 +93,10 @@ class ParquetRows:
         self._first_rows = array("q", [0])
         self._places = array("q", [0])
         surveys = [Survey(column) for column in table.columns]
-        for batch in table.batches:
+        for batches in _in_groups(table.batches):
             require_room(folder)
-            pickle.dump(_arrays(batch, surveys), file, pickle.HIGHEST_PROTOCOL)
-            self._first_rows.append(self.count + len(batch))
+            pickle.dump(_arrays(batches, surveys), file, pickle.HIGHEST_PROTOCOL)
+            self._first_rows.append(self.count + sum(map(len, batches)))
             self._places.append(file.tell())
         self._count_digits(surveys)
         self._schema = pa.schema([(survey.column.name, survey.arrow_type()) for survey in surveys])

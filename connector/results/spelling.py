@@ -163,6 +163,14 @@ def spell(value: object) -> str:
     return _treatment(value_type)[1](value)
 
 
+def joined_text(values: Sequence[Any]) -> str | None:
+    """None unless each value is a `str`. Joining them is the quickest way to tell."""
+    try:
+        return "".join(values)
+    except TypeError:
+        return None
+
+
 def spell_column(
     values: Sequence[Any],
     declared: Kind | None = None,
@@ -170,12 +178,16 @@ def spell_column(
     null: Any = None,
 ) -> Sequence[Any]:
     """A text for each value, and `null` for each NULL. The values of each type are spelled together."""
+    if declared and joined_text(values) is not None:
+        return rewrite(declared, values)
     types = set(map(type, values))
 
     def spell_alike(alike: Sequence[Any], value_type: type) -> Sequence[str]:
         kind, spell_one = _treatment(value_type)
         if value_type is float:
             alike = spell_floats(alike)
+        elif value_type is int:
+            alike = list(map(repr, alike))
         elif value_type is not str:
             alike = list(map(spell_one, alike))
         return rewrite(declared or kind, alike)

@@ -12,6 +12,7 @@ import time
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
+from urllib.parse import quote
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -201,6 +202,10 @@ class Mariadb(Server):
     def keys(self, scheme="mysql"):
         url = f"{scheme}://127.0.0.1:{self.port}/test"
         return {"type": "sql", "url": url, "username": "reader", "password": self.password}
+
+    @property
+    def url(self):
+        return f"mysql://reader:{quote(self.password, safe='')}@127.0.0.1:{self.port}/test"
 
     def load_zone(self, name):
         command = [program("mariadb-tzinfo-to-sql", "mariadb-server"), f"/usr/share/zoneinfo/{name}", name]
