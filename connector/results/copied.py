@@ -68,7 +68,9 @@ class CopiedCsv(Copied):
     def column(self, index: int) -> Values:
         """Numbers and times are never quoted, so they can be picked out once all in quotes is dropped."""
         outside_quotes = b"".join(self.data.split(b'"')[::2]).decode()
-        values = re.findall("[^,]*+," * index + r"([^,\n]*+).*+\n", outside_quotes)
+        before = "[^,]*+," * index
+        wanted_and_rest = r"(.*+)\n" if index == self.width - 1 else r"([^,]*+).*+\n"
+        values = re.findall(before + wanted_and_rest, outside_quotes)
         has_null_or_quoted = not all(values)
         return super().column(index) if has_null_or_quoted else values
 

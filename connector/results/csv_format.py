@@ -18,6 +18,22 @@ from connector.results.table import Batch, Column, Kind, Table
 # Turns values of one kind from PostgreSQL's spelling into the dialect's.
 Respell = Callable[[Sequence[str]], Sequence[str]]
 
+_MOST_REMEMBERED = 20_000
+
+
+def _remembering(respell: Respell) -> Respell:
+    """For dates, since even a large result has few different ones."""
+    known: dict[str, str] = {}
+
+    def look_up(texts: Sequence[str]) -> list[str]:
+        if len(known) > _MOST_REMEMBERED:
+            known.clear()
+        unknown = list(set(texts).difference(known))
+        known.update(zip(unknown, respell(unknown), strict=True))
+        return list(map(known.__getitem__, texts))
+
+    return look_up
+
 
 def _respellings(dialect: CsvDialect) -> dict[Kind, Respell]:
     """Only for the kinds that the dialect spells in its own way."""
@@ -37,7 +53,7 @@ def _respellings(dialect: CsvDialect) -> dict[Kind, Respell]:
     if dialect.boolean != CsvDialect.boolean:
         respellings[Kind.BOOLEAN] = booleans
     if dialect.date:
-        respellings[Kind.DATE] = DatePattern(dialect.date).apply
+        respellings[Kind.DATE] = _remembering(DatePattern(dialect.date).apply)
     if dialect.timestamp:
         respellings[Kind.TIMESTAMP] = respellings[Kind.TIMESTAMPTZ] = DatePattern(dialect.timestamp).apply
     return respellings

@@ -6,7 +6,9 @@ from itertools import accumulate
 
 from connector.model.errors import InputError, quoted
 from connector.model.formats import Encoding
-from connector.results.table import BATCH_BYTES, Column
+from connector.results.table import Column
+
+_LARGE_BLOCK_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def in_large_blocks(blocks: Iterable[Lines]) -> Iterator[Lines]:
     for block in blocks:
         waiting.append(block)
         size += len(block.data)
-        if size >= BATCH_BYTES:
+        if size >= _LARGE_BLOCK_BYTES:
             yield _joined(waiting)
             waiting, size = [], 0
     if waiting:

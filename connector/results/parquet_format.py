@@ -29,7 +29,7 @@ from connector.results.spool import require_room
 from connector.results.table import Batch, Table
 
 _ROW_GROUP_BYTES = 8 * 1024 * 1024
-_BATCHES_AT_ONCE = 4  # since a call to Arrow costs as much as hundreds of values
+_BATCHES_AT_ONCE = 8  # since a call to Arrow costs as much as hundreds of values
 _SAMPLE_ROWS = 20_000
 
 

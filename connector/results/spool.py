@@ -13,6 +13,7 @@ from typing import BinaryIO
 from connector.model.content import Content
 from connector.model.errors import ConnectorError
 from connector.model.failures import HostTrouble
+from connector.results.background import BackgroundWriter
 from connector.support.files import sync
 
 JOURNAL_RESERVE = 64 * 1024 * 1024
@@ -95,6 +96,7 @@ class SpoolWriter:
         self._hash = hashlib.sha256()
         self._head = b""  # all of it, while it is small enough to go inline
         self._file: BinaryIO | None = None
+        self._background = BackgroundWriter(self._store)
         self._room_until = 0
         self.size = 0
 
@@ -106,17 +108,21 @@ class SpoolWriter:
 
     @property
     def digest(self) -> bytes:
+        self._background.flush()
         return self._hash.digest()
 
     def write(self, data: bytes | memoryview) -> None:
-        self._hash.update(data)
         self.size += len(data)
-        if self.size <= self._inline_limit:
-            self._head += data
-            return
-        if self.size > self._room_until:
+        if self.size > max(self._inline_limit, self._room_until):
             require_room(self._spool.folder, len(data))
             self._room_until = self.size + _CHECK_ROOM_EVERY
+        self._background.write(data)
+
+    def _store(self, data: bytes) -> None:
+        self._hash.update(data)
+        if self._file is None and len(self._head) + len(data) <= self._inline_limit:
+            self._head += data
+            return
         if self._file is None:
             self._file = self._partial.open("wb")
             self._file.write(self._head)
@@ -124,6 +130,7 @@ class SpoolWriter:
 
     def save(self) -> Content:
         """After this the bytes are safe from a power cut, so the journal may name them."""
+        self._background.flush()
         if self._file:
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -134,6 +141,8 @@ class SpoolWriter:
 
     def close_unsynced(self) -> Content:
         """For a caller with many files, which must sync each of them and the folder itself."""
+        self._background.flush()
+        self._background.close()
         if self._file is None:
             return Content(self.size, self.digest, inline=self._head)
         self._file.close()
@@ -142,6 +151,7 @@ class SpoolWriter:
 
     def discard(self) -> None:
         """Removes what was written, unless it has been saved."""
+        self._background.close()
         if self._file:
             self._partial.unlink(missing_ok=True)
             with suppress(OSError):  # on a full disk, closing tries once more to write what is buffered

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 BATCH_ROWS = 512
-BATCH_BYTES = 256 * 1024
+BATCH_BYTES = 128 * 1024
 
 # Rows. A source that has them by column, or as the server spelled them, gives a `Block` of blocks.py.
 Batch = Sequence[Sequence[Any]]
