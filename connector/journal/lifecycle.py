@@ -129,7 +129,7 @@ class Lifecycle(Part):
 
     # Running
 
-    def claim(self, job: Job, runs_alone: bool) -> None:
+    def claim(self, job: Job, query: Query | None) -> None:
         """For a job that this transaction has found waiting.
 
         The attempt counts from here, so that a query which kills the agent can't do so for ever.
@@ -142,14 +142,15 @@ class Lifecycle(Part):
                     AND number <> :job AND (attempts = 0 OR :runs_alone)""",
                 query=job.query,
                 job=job.number,
-                runs_alone=runs_alone,
+                runs_alone=query is None or query.max_concurrent == 1,
             )
             self._add_row("attempts", job=job.number, started_at=self._clock.now())
             self._db.change(
-                """UPDATE jobs SET state = 'running', attempts = attempts + 1,
+                """UPDATE jobs SET state = 'running', attempts = attempts + 1, sql_hash = :sql_hash,
                    turn = coalesce(turn, (SELECT max(number) FROM attempts WHERE job = :job))
                    WHERE number = :job AND state = 'waiting'""",
                 job=job.number,
+                sql_hash=query and query.sql_hash,
             )
             self._lines.refresh([job.query])
 
@@ -209,15 +210,13 @@ class Lifecycle(Part):
                 return False
             self._db.change(
                 """UPDATE jobs SET state = 'delivering', message = :message, result_files = :names,
-                   row_count = :rows, size = :size, digests = :digests, sql_hash = :sql_hash,
-                   shortfall = :shortfall, mark_parameters = :parameters
-                   WHERE number = :job""",
+                   row_count = :rows, size = :size, digests = :digests, shortfall = :shortfall,
+                   mark_parameters = :parameters WHERE number = :job""",
                 message=one_line(result.summary),
                 names=" ".join(file.name for file in result.files),
                 rows=result.rows,
                 size=sum(file.content.size for file in result.files),
                 digests=" ".join(file.content.digest.hex() for file in result.files),
-                sql_hash=query.sql_hash,
                 shortfall=result.shortfall and one_line(result.shortfall),
                 parameters=owner and owner.parameters,
                 job=job.number,

@@ -5,15 +5,15 @@ from typing import Any
 
 from connector.journal.database import Part
 from connector.journal.outbox import STARTED
-from connector.model.jobs import TRIGGERED, Outcome, State
+from connector.model.jobs import TRIGGERED, Outcome, State, readable_parameters
 from connector.model.times import Instant, format_time
 
 OPEN_STATES = (State.WAITING.value, State.RUNNING.value, State.DELIVERING.value)
 OUTCOMES = tuple(outcome.value for outcome in Outcome)
 OUTBOX_FIGURES = ("unsent_files", "unsent_bytes", "refused_files", "refused_bytes", "unsent_statuses")
 
-_JOB_COLUMNS = """number id query parameters requested_by due state outcome message result_files row_count
-    size digests sql_hash admitted_at finished_at reported_at resent_at""".split()  # noqa: SIM905
+_JOB_COLUMNS = """number schedule id query parameters requested_by due state outcome message result_files
+    row_count size digests sql_hash admitted_at finished_at reported_at resent_at""".split()  # noqa: SIM905
 _ATTEMPT_COLUMNS = ["started_at", "ended_at", "ending"]
 _FILE_COLUMNS = ["name", "size", "spool_key", "refusal"]
 
@@ -108,6 +108,7 @@ class Reports(Part):
         for row in self._db.rows(f"SELECT {', '.join(_JOB_COLUMNS)} FROM jobs WHERE {selection}", **values):
             job = _readable(_JOB_COLUMNS, row)
             number = job.pop("number")
+            job["parameters"] = readable_parameters(job["parameters"], job.pop("schedule"))
             job["due"] = str(Instant.from_key(job["due"]))
             job["result_files"] = job["result_files"].split()
             job["digests"] = job["digests"].split()

@@ -1,5 +1,6 @@
 """A job is one piece of work in the journal: a revision of a request, or one run of a schedule."""
 
+import json
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -93,11 +94,19 @@ class Finished:
     digests: str
     sql_hash: str | None
     ready_at: float
+    schedule: str | None
 
     @property
     def was_accepted(self) -> bool:
         """Otherwise its query is whatever text the request had."""
         return self.ready_at > 0
+
+
+def readable_parameters(parameters: str, schedule: str | None) -> str:
+    """A local job keeps more than its parameters. Those are shown as its file had them."""
+    if schedule is None:
+        return parameters
+    return "; ".join(f"{name}={text}" for name, text in json.loads(parameters)["values"].items())
 
 
 def id_order(job_id: str) -> str:

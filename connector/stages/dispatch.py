@@ -46,6 +46,7 @@ class _Round:
     holds: list[Hold] = field(default_factory=list)
     to_look_up: Job | None = None
     has_more: bool = False
+    has_outages_or_pauses: bool = False
 
 
 class Dispatcher(Stage):
@@ -122,8 +123,10 @@ class Dispatcher(Stage):
         if self._unprepared:
             return 0
         waits = [self._seconds_to_wait(found.holds)]
-        if is_starting:
+        if found.has_outages_or_pauses:
             waits.append(self._outages.attend())
+            if unparking := self._journal.lines.next_unparking():
+                waits.append(unparking - self._clock.now())
         return 0 if found.has_more else max(0.001, min(waits))
 
     def _collect(self) -> None:
@@ -149,8 +152,6 @@ class Dispatcher(Stage):
     def _seconds_to_wait(self, holds: list[Hold]) -> float:
         now, monotonic = self._clock.now(), self._clock.monotonic()
         waits = [hold.until - now for hold in holds if hold.until]
-        if self._mode is _Mode.STARTING_JOBS and (unparking := self._journal.lines.next_unparking()):
-            waits.append(unparking - now)
         for assignment in self._workers.busy():
             if not assignment.stopping:
                 waits.append(_deadline(assignment) - monotonic)
@@ -159,7 +160,8 @@ class Dispatcher(Stage):
         return min([_LONGEST_SLEEP, *waits])
 
     def _claim_what_is_free(self) -> _Round:
-        found, gate = _Round(), Gate(self._context, self._workers.busy())
+        gate = Gate(self._context, self._workers.busy())
+        found = _Round(has_outages_or_pauses=gate.has_outages_or_pauses)
         self._unpark(gate)
         for _ in range(_DECISIONS_IN_A_COMMIT):
             job, verdict = self._next_to_act_on(gate, found)
@@ -171,8 +173,7 @@ class Dispatcher(Stage):
             if verdict:
                 self._journal.jobs.fail(job.number, State.WAITING, verdict.cause)
                 continue
-            query = known_query(self._config.items, job.query)
-            self._journal.jobs.claim(job, runs_alone=query is None or query.max_concurrent == 1)
+            self._journal.jobs.claim(job, known_query(self._config.items, job.query))
             gate.let_through(job)
             found.claimed.append(job)
         found.has_more = True

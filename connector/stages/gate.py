@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cached_property
 
 from connector.model.failures import Trouble
 from connector.model.jobs import Job
@@ -52,6 +51,8 @@ class Gate(Stage):
         self._items = self._config.items
         self._outages = self._journal.holds.outages()
         self.pauses = self._journal.holds.pauses()
+        # No cached_property: in Python 3.11 that has one lock for all gates, to deadlock with the journal's.
+        self._unsent: Counter[str] | None = None
         self._running: list[Job] = []
         self._slots_taken = 0
         self._sources_in_use: list[str | None] = []
@@ -65,6 +66,10 @@ class Gate(Stage):
                 self._count(
                     assignment.job, assignment.source, assignment.is_before_query, takes_slot=not is_slow
                 )
+
+    @property
+    def has_outages_or_pauses(self) -> bool:
+        return bool(self._outages or self.pauses)
 
     def _count(self, job: Job, source: str | None, is_connecting: bool, takes_slot: bool) -> None:
         self._running.append(job)
@@ -176,14 +181,15 @@ class Gate(Stage):
             last = "increment" if query.incremental else "files"
             return Hold(f"the platform hasn't acknowledged the last {last} yet.", freed=Freed.BY_A_DELIVERY)
         handler = handler_for(self._config, job.query)
-        unsent = self._unsent_by_handler[handler]
+        if self._unsent is None:
+            self._unsent = self._unsent_by_handler()
+        unsent = self._unsent[handler]
         # Unsent results may be waiting for a job that was cut short, which must then be let through.
         if unsent > limit and not outbox.waits_for_a_retry(job.query):
             reason = f"handler {handler} has {format_size(unsent)} unsent, over spool_limit."
             return Hold(reason, freed=Freed.BY_A_DELIVERY)
         return None
 
-    @cached_property
     def _unsent_by_handler(self) -> Counter[str]:
         """Empty while no handler can be over the limit, which is quicker to find out."""
         outbox = self._journal.outbox

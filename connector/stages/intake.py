@@ -89,7 +89,7 @@ class Intake(Stage):
         try:
             with contained():
                 time = _execution_time(request.execution_time, self._config.platform.timezone)
-                _require_unicode(query + parameters)
+                _require_text(query + parameters)
                 resolve_request(self._config, query, parameters, is_accepted=False)
         except HostTrouble:
             pass  # not the request's fault, so it is Accepted, and checked when that is mended
@@ -117,7 +117,9 @@ def _execution_time(text: str, zone: ZoneInfo) -> Instant | None:
         raise InputError(f"Bad execution time: {error}") from None
 
 
-def _require_unicode(text: str) -> None:
+def _require_text(text: str) -> None:
+    if "\0" in text:  # at which a journal in PostgreSQL would cut it short
+        raise InputError("Its query name or parameters hold a NUL character. Send them as UTF-8, without it.")
     try:
         text.encode()
     except UnicodeError:

@@ -6,7 +6,7 @@ from functools import partial
 
 from connector.journal.database import JournalUnavailable
 from connector.model.job_schedules import JobSchedule
-from connector.model.jobs import NewJob
+from connector.model.jobs import TRIGGERED, NewJob
 from connector.model.times import Instant, format_time
 from connector.stages.context import Context, Stage
 from connector.support.health import Activity, Subject
@@ -35,7 +35,7 @@ def local_jobs(schedule: JobSchedule, due: float, trigger: str = "") -> list[New
                 query=schedule.query,
                 parameters=json.dumps(saved, ensure_ascii=False),
                 due=at,
-                schedule=None if trigger else schedule.label(iteration),
+                schedule=schedule.label(iteration) + (TRIGGERED if trigger else ""),
             )
         )
     return jobs

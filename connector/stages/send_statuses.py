@@ -7,7 +7,7 @@ now and then, and the others go.
 import hashlib
 from collections.abc import Sequence
 
-from connector.journal.statuses import StatusFile
+from connector.journal.statuses import HOPELESS_AFTER, StatusFile
 from connector.model.requests import Status, StatusRow
 from connector.model.uploads import Upload
 from connector.remote.destinations import Destination, NotDelivered, Verdict, try_sending
@@ -23,7 +23,6 @@ _ERRORS_BEFORE_SPLITTING = 6
 # A file that may have arrived keeps its name through this many refusals.
 _REFUSALS_OF_A_REPEAT = 3
 # A row that has been refused this often, while others are taken, is tried only this seldom.
-_HOPELESS_AFTER = 10
 _HOPELESS_EVERY = 300.0
 
 
@@ -96,7 +95,7 @@ class StatusSender(Stage):
         return file if self._statuses.seal(file, [row for row in rows if row.number <= last]) else None
 
     def _try_again(self, row: StatusRow, refusals: int, others_go: bool) -> float:
-        is_hopeless = others_go and refusals >= _HOPELESS_AFTER
+        is_hopeless = others_go and refusals >= HOPELESS_AFTER
         self._set_aside_trouble.failed(at_least=_HOPELESS_EVERY if is_hopeless else 0)
         file = self._seal([row])
         # While others go, this row's trouble is no stall. `status` shows it from the journal.

@@ -2,8 +2,7 @@
 
 import logging
 
-from connector.model.jobs import Finished, Outcome
-from connector.model.units import format_size
+from connector.model.jobs import Finished, Outcome, readable_parameters
 from connector.remote.destinations import Destination
 from connector.remote.request_object import Listings
 from connector.stages.context import Context
@@ -64,10 +63,10 @@ def log_finished(job: Finished) -> None:
         message = f"{outcome.capitalize()}: {message}"
     facts = {
         "query": job.query,
-        "parameters": job.parameters[:1000],
+        "parameters": readable_parameters(job.parameters, job.schedule)[:1000],
         "requested by": job.requested_by,
         "SQL": job.sql_hash,
-        "size": job.size is not None and f"{job.size} bytes ({format_size(job.size)})",
+        "size": job.size is not None and f"{job.size} bytes",
         "SHA-256": job.digests,
     }
     details = "; ".join(f"{name}: {value}" for name, value in facts.items() if value)

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 from dataclasses import replace
 
 import pytest
@@ -211,3 +212,48 @@ def test_no_file_is_opened_and_nothing_is_logged_inside_a_transaction(desk, simu
     finally:
         watched.clear()  # an audit hook can't be removed
     assert states(requests) == {"Success"} and not inside
+
+
+def test_asking_why_jobs_wait_never_blocks_the_claim_that_has_the_journal(simulate):
+    """`status` waits for the journal in the middle of judging a job, while dispatch judges the same."""
+    sim = simulate(Troubled)
+    sim.queue(2)
+    sim.stages.poller.step()
+    outbox, is_asking, may_go_on = sim.journal.outbox, threading.Event(), threading.Event()
+    total_unsent_bytes = outbox.total_unsent_bytes
+
+    def slow_for_status():
+        if threading.current_thread() is status:
+            is_asking.set()
+            may_go_on.wait(30)
+        return total_unsent_bytes()
+
+    outbox.total_unsent_bytes = slow_for_status
+    status = threading.Thread(target=sim.stages.dispatcher.explain)
+    dispatch = threading.Thread(target=sim.stages.dispatcher.step)
+    status.start()
+    assert is_asking.wait(10)
+    dispatch.start()
+    dispatch.join(10)
+    has_claimed = bool(sim.workers.busy())
+    may_go_on.set()
+    status.join()
+    dispatch.join()
+    assert has_claimed
+
+
+def test_a_nul_is_rejected_even_while_the_source_cannot_be_checked(desk, simulate):
+    desk.source("db", url="${env:NOT_SET_ANYWHERE}")
+    sim = simulate(Troubled)
+    (request,) = sim.queue(parameters="n=1\0002")
+    sim.work()
+    assert request.status == "Rejected" and "NUL" in sim.history()[0]["message"]
+
+
+def test_a_job_that_fails_keeps_the_hash_of_its_sql(simulate):
+    sim = simulate(Troubled)
+    sim.trouble = Failure(Trouble.REQUEST, "no such column.", Phase.QUERYING)
+    sim.queue()
+    sim.work()
+    (job,) = sim.history()
+    assert (job["outcome"], job["sql_hash"]) == ("failed", sim.config.items.queries["echo"].sql_hash)

@@ -95,8 +95,14 @@ def test_trigger_runs_a_job_with_its_formulas_and_sends_no_status(site, stub):
     assert "runs when it starts" in site.cli("trigger", "broken")
     site.start()
     site.logged("Failed: param.n: formula error at position 2: it divides by zero")
+    assert [run["job"] for run in site.status()["failed_schedules"]] == ["broken"]
+    site.job("broken", param__n="=1/1")
+    site.cli("reload")
+    site.cli("trigger", "broken")
+    site.logged("(query: echo; parameters: n==1/1; SQL: ")
+    assert site.status()["failed_schedules"] == []
     job_id = site.cli("trigger", "nightly").strip()
-    (file,) = eventually(lambda: stub.files("results"))
+    (file,) = eventually(lambda: stub.files("results")[1:])
     yesterday = datetime.fromisoformat(site.history(job_id)[0]["due"]).date() - timedelta(days=1)
     assert file.path.read_text() == f"day,name,literal\n{yesterday},Nightly/report,=1+1\n"
     assert not stub.statuses()

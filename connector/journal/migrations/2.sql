@@ -52,7 +52,9 @@ SELECT number, id,
        CASE typeof(id_order) WHEN 'integer' THEN printf('0%019d', id_order) ELSE '1' || id END,
        fingerprint,
        -- The Id of a triggered run has a suffix after the Z.
-       CASE WHEN fingerprint IS NULL AND id LIKE '%Z' THEN lower(json_extract(parameters, '$.job')) END,
+       CASE WHEN fingerprint IS NULL THEN
+           lower(json_extract(parameters, '$.job')) || CASE WHEN id LIKE '%Z' THEN '' ELSE ' (triggered)' END
+       END,
        newest, query, parameters, execution_time, due, admitted_at,
        max(admitted_at, CAST(strftime('%s', substr(due, 1, 19)) AS REAL)), admitted_at,
        state, attempts, position, not_before, outcome, message, result_files, row_count,
