@@ -1,7 +1,6 @@
 """Kills a real agent at random moments against a faulty stub, then audits the stub's own records."""
 
 import argparse
-import importlib
 import json
 import os
 import random
@@ -9,42 +8,17 @@ import signal
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchmarks import chaos_standby
+from benchmarks.chaos_audit import ROWS, SQL, audit, queue_some
 from benchmarks.chaos_trouble import REFUSED, Trouble
 from platform_stub.testing import Stub
 from tests.support.servers import Missing, eventually
-from tests.support.site import Site, SmallDisk, parse_csv
-
-# Each row shows whose result it is and when it ran. random() makes two runs' bytes differ.
-SQL = """WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT {rows})
-SELECT :n AS n, i * :n AS product, strftime('%Y-%m-%dT%H:%M:%fZ') AS ran_at, random() AS noise FROM n"""
-ROWS = {"tiny": 1, "small": 20, "spooled": 3000}
-_AUDITS = (
-    "lost",
-    "failed for trouble that was not its own",
-    "two results",
-    "two final statuses",
-    "early",
-    "Success before its file",
-    "wrong result",
-)
-
-
-def queue_some(
-    stub: Stub, chance: random.Random, count: int, expected: dict[int, tuple[str, datetime]]
-) -> None:
-    now, first = datetime.now(UTC).replace(microsecond=0), len(expected) + 1
-    names = chance.choices([*ROWS, "unknown"], weights=[60, 30, 8, 2], k=count)
-    times = [now + timedelta(milliseconds=chance.randint(-5000, 3000)) for _ in names]
-    ids = stub.request_many(
-        [(name, f"n={n}", at) for n, (name, at) in enumerate(zip(names, times, strict=True), first)]
-    )
-    expected.update(zip(ids, zip(names, times, strict=True), strict=True))
+from tests.support.site import Site, SmallDisk
 
 
 def kill_somewhere(site: Site, chance: random.Random, meanwhile: Callable[[], None] = lambda: None) -> None:
@@ -61,32 +35,6 @@ def kill_somewhere(site: Site, chance: random.Random, meanwhile: Callable[[], No
             with suppress(ProcessLookupError):
                 os.kill(worker, signal.SIGKILL)
     site.kill()
-
-
-def audit(stub: Stub, expected: dict[int, tuple[str, datetime]]) -> Counter[str]:
-    """How many requests broke each promise."""
-    results, statuses = defaultdict(list), defaultdict(list)
-    for file in stub.files("results"):
-        results[int(file.name.split("_")[1])].append(file)
-    for row in stub.statuses():
-        statuses[int(row.request_id)].append(row)
-    broken = Counter(dict.fromkeys(_AUDITS, 0))
-    for number, (query, at) in expected.items():
-        wanted = "Success" if query in ROWS else "Rejected"
-        files = results[number]
-        finals = [row for row in statuses[number] if row.status != "Accepted"]
-        broken["lost"] += stub.get(number).status != wanted or len(files) < (query in ROWS)
-        broken["failed for trouble that was not its own"] += stub.get(number).message.startswith("Failed")
-        broken["two results"] += len(files) > 1
-        broken["two final statuses"] += len(finals) > 1
-        if files and finals:
-            rows = parse_csv(files[0].path.read_bytes())[1:]
-            right = [[str(number), str(number * (i + 1))] for i in range(ROWS[query])]
-            broken["wrong result"] += [row[:2] for row in rows] != right or finals[0].row_count != len(right)
-            broken["early"] += datetime.fromisoformat(rows[0][2]) < at
-            late = finals[0].received_at < files[0].received_at
-            broken["Success before its file"] += late or finals[0].result_file != files[0].name
-    return broken
 
 
 def _prepare(site: Site, seed: int) -> None:
@@ -144,14 +92,13 @@ def run(folder: Path, requests: int, kills: int, seed: int) -> tuple[Counter[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=10_000)
-    parser.add_argument("--kills", type=int, default=250)
+    parser.add_argument("--kills", type=int, help="250, or 100 takeovers with --standby")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--standby", action="store_true", help="two hosts with a journal in PostgreSQL")
     options = parser.parse_args()
-    # Imported only now, since it imports this module.
-    chosen = importlib.import_module("benchmarks.chaos_standby").run if options.standby else run
+    chosen, usual_kills = (chaos_standby.run, 100) if options.standby else (run, 250)
     with tempfile.TemporaryDirectory() as folder:
-        broken, figures = chosen(Path(folder), options.requests, options.kills, options.seed)
+        broken, figures = chosen(Path(folder), options.requests, options.kills or usual_kills, options.seed)
     for name, count in {**figures, **broken}.items():
         print(f"{count:>7,}  {name}")
     sys.exit(broken.total() > 0)

@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
-from benchmarks.chaos import ROWS, SQL, audit, queue_some
+from benchmarks.chaos_audit import ROWS, SQL, audit, queue_some
 from platform_stub.testing import Stub
 from tests.support.cluster import Cluster, Host
 from tests.support.servers import Postgresql, eventually
