@@ -90,14 +90,25 @@ def test_the_formula_examples():
     }
 
 
+def test_contributors_are_told_the_packages_that_ci_installs():
+    installed = re.search(r"packages=\((.*?)\)", (ROOT / ".ci/run").read_text(), re.S)[1]
+    [listed] = blocks((ROOT / "CONTRIBUTING.md").read_text(), "text")
+    assert listed.split() == installed.split()
+
+
+def anchors(path):
+    prose = re.sub(r"(?s)```.*?```", "", path.read_text())  # a comment in an example is no heading
+    headings = re.findall(r"(?m)^#+ (.*)", prose.lower())
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for path in PAGES:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
             linked = path.parent / target if target else path
             assert linked.exists(), f"{path.name}: {target}"
             if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
-                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings], anchor
+                assert anchor in anchors(linked), f"{path.name}: {target}#{anchor}"
 
 
 def test_the_tutorial_works_on_the_example_folder(tmp_path):
