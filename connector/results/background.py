@@ -22,13 +22,13 @@ class BackgroundWriter:
         self._waiting_size += len(data)
         if self._waiting_size >= _HAND_OVER_BYTES:
             self._wait()
-            self._storing = self._thread.submit(self._store, self._take_waiting())
+            self._storing = self._thread.submit(self._store_joined, self._take_waiting())
 
     def flush(self) -> None:
         """Returns once all is stored."""
         self._wait()
         if self._waiting:
-            self._store(self._take_waiting())
+            self._store_joined(self._take_waiting())
 
     def close(self) -> None:
         """Drops what wasn't flushed. `store` is no longer running when this returns."""
@@ -38,7 +38,9 @@ class BackgroundWriter:
         if self._storing:
             self._storing.result()
 
-    def _take_waiting(self) -> bytes:
-        data = b"".join(self._waiting)
-        self._waiting, self._waiting_size = [], 0
-        return data
+    def _take_waiting(self) -> list[bytes]:
+        pieces, self._waiting, self._waiting_size = self._waiting, [], 0
+        return pieces
+
+    def _store_joined(self, pieces: list[bytes]) -> None:
+        self._store(b"".join(pieces))

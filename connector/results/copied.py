@@ -75,12 +75,12 @@ class CopiedCsv(Copied):
         return super().column(index) if has_null_or_quoted else values
 
 
-def csv_row_sizes(data: bytes | bytearray) -> Iterator[int]:
+def csv_row_sizes(data: bytes) -> Iterator[int]:
     """A line end ends a row unless it is inside quotes, which is so after an odd number of them."""
     size = quotes = 0
     for line in io.BytesIO(data):
         size += len(line)
         quotes += line.count(b'"')
-        if quotes % 2 == 0 and line.endswith(b"\n"):
+        if quotes % 2 == 0:
             yield size
             size = 0

@@ -11,12 +11,11 @@ from connector.model.formats import Format
 from connector.results.blocks import widths_of
 from connector.results.compression import Write, gzipped
 from connector.results.csv_format import csv_file
-from connector.results.csv_stream import stream_as_lines
 from connector.results.jsonl_format import jsonl_file
 from connector.results.line_parts import write_line_parts
-from connector.results.lines import LineFile, Lines
+from connector.results.lines import LineFile
 from connector.results.parts import Parts
-from connector.results.table import Batch, CsvStream, Raw, Table
+from connector.results.table import Batch, Raw, Table
 from connector.results.text_format import text_file
 from connector.support.extras import needing
 
@@ -25,7 +24,7 @@ ReportRows = Callable[[int], None]
 
 
 def write_result(
-    data: Table | CsvStream | Raw,
+    data: Table | Raw,
     form: Format,
     write: Write,
     scratch: Path,
@@ -33,11 +32,11 @@ def write_result(
 ) -> int:
     """Streams `data` to `write` as one file, whatever its size. Returns its rows, of which a Raw has none."""
     with gzipped(write) if form.gzipped else nullcontext(write) as output:
-        if not isinstance(data, Table):
+        if isinstance(data, Raw):
             for chunk in data.chunks:
                 output(chunk)
-                report(_rows_so_far(data))
-            return _rows_so_far(data)
+                report(0)
+            return 0
         table = _CheckedTable(data, form, report)
         if form.name == "parquet":
             with needing("parquet"):
@@ -53,14 +52,8 @@ def write_result(
         return table.rows
 
 
-def write_parts(
-    data: Table | CsvStream, form: Format, parts: Parts, scratch: Path, report: ReportRows
-) -> None:
+def write_parts(data: Table, form: Format, parts: Parts, scratch: Path, report: ReportRows) -> None:
     """Writes at least one part, and each within the format's limits."""
-    if isinstance(data, CsvStream):
-        file = stream_as_lines(data)
-        write_line_parts(LineFile(file.header, _reported(file.blocks, report)), form, parts)
-        return
     table = _CheckedTable(data, form, report)
     if form.name != "parquet":
         write_line_parts(_line_file(table, form), form, parts)
@@ -70,18 +63,6 @@ def write_parts(
         from connector.results.parquet_parts import write_parquet_parts
     with parquet_rows(table, form, scratch) as rows:
         write_parquet_parts(rows, form, parts, after_each=lambda: report(table.rows))
-
-
-def _rows_so_far(data: CsvStream | Raw) -> int:
-    return data.rows if isinstance(data, CsvStream) else 0
-
-
-def _reported(blocks: Iterable[Lines], report: ReportRows) -> Iterator[Lines]:
-    rows = 0
-    for lines in blocks:
-        yield lines
-        rows += lines.count
-        report(rows)
 
 
 def _line_file(table: Table, form: Format) -> LineFile:

@@ -10,7 +10,7 @@ from connector.results.formats import write_parts, write_result
 from connector.results.names import file_name, file_stem, part_names, with_patterns_for_parts
 from connector.results.parts import Part, Parts
 from connector.results.spool import Spool, SpoolWriter
-from connector.results.table import CsvStream, Raw, Table
+from connector.results.table import Raw, Table
 
 # Told the rows and the bytes so far, about once a batch.
 ReportProgress = Callable[[int, int], None]
@@ -19,9 +19,7 @@ ReportProgress = Callable[[int, int], None]
 _LONGEST_NAMES_IN_SUMMARY = 800
 
 
-def save_result(
-    data: Table | CsvStream | Raw, attempt: Attempt, spool: Spool, report: ReportProgress
-) -> Result:
+def save_result(data: Table | Raw, attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:
     """The files hold the rows in their order, and each says how many it has."""
     if isinstance(data, Raw):
         return _save_raw(data, attempt, spool, report)
@@ -42,18 +40,14 @@ def save_result(
     return Result(files, rows, f"{rows} rows in {listed}")
 
 
-def _save_whole(
-    data: Table | CsvStream, attempt: Attempt, spool: Spool, report: ReportProgress
-) -> list[Part]:
+def _save_whole(data: Table, attempt: Attempt, spool: Spool, report: ReportProgress) -> list[Part]:
     form = attempt.query.format
     with SpoolWriter(spool, attempt.key) as writer:
         rows = write_result(data, form, writer.write, spool.folder, lambda rows: report(rows, writer.size))
         return [Part(writer.save(), rows)]
 
 
-def _save_parts(
-    data: Table | CsvStream, attempt: Attempt, spool: Spool, report: ReportProgress
-) -> list[Part]:
+def _save_parts(data: Table, attempt: Attempt, spool: Spool, report: ReportProgress) -> list[Part]:
     form = attempt.query.format
     with Parts(spool, attempt.key) as parts:
         write_parts(data, form, parts, spool.folder, lambda rows: report(rows, parts.total_size))

@@ -51,20 +51,6 @@ class Table:
 
 
 @dataclass
-class CsvStream:
-    """Plain CSV with a header, which the database spelled itself. `rows` is final once the chunks end.
-
-    A source that knows where rows end sets `counts_each_chunk`. Each of its chunks is then whole rows, the
-    first starts with the header, and `rows` includes a chunk's rows by the time that chunk is read.
-    That spares looking for rows when a file is cut into parts, and shows them in a job's progress.
-    """
-
-    chunks: Iterable[bytes | bytearray] = ()
-    rows: int = 0
-    counts_each_chunk: bool = False
-
-
-@dataclass
 class Raw:
     """A reply to send as it came. `extension` suits its content, like `.xml`."""
 

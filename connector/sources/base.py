@@ -12,7 +12,7 @@ from connector.model.failures import LoginRefused, PassingFault, SourceError, Un
 from connector.model.parameters import Parameter
 from connector.model.queries import Query
 from connector.model.sources import SourceSettings
-from connector.results.table import CsvStream, Raw, Table
+from connector.results.table import Raw, Table
 from connector.support.keys import Key
 
 __all__ = [
@@ -38,7 +38,7 @@ class Extraction:
     plan: Any
     values: Mapping[str, Any]
     timeout: float = 3600.0
-    csv_will_do: bool = False  # the caller can use CSV as the server wrote it
+    csv_will_do: bool = False  # the format is quickest with blocks of CSV as the server wrote it
     raw: bool = False  # the caller wants a Raw
 
     @classmethod
@@ -60,7 +60,7 @@ class Files:
     paths: Iterable[tuple[str, Path]]
 
 
-Data = Table | CsvStream | Raw | Files
+Data = Table | Raw | Files
 
 
 class Source(ABC):

@@ -86,3 +86,27 @@ def test_json_numbers_keep_every_digit(saver, texts):
 def test_a_mix_of_integers_and_floats_reads_back(saver, numbers):
     values = stored(saver, numbers).to_pylist()
     assert [type(number)(value) for number, value in zip(numbers, values, strict=True)] == numbers
+
+
+@pytest.mark.parametrize(
+    ("kind", "early", "late", "arrow_type", "expected"),
+    [
+        (None, 3, 0.5, pa.float64(), ["3", "0.5"]),
+        (None, 2.0, "x", pa.string(), ["2", "x"]),
+        (None, True, 2, pa.string(), ["t", "2"]),
+        (None, 0.25, 2**60 + 1, pa.decimal128(38, 2), ["0.25", f"{2**60 + 1}.00"]),
+        (Kind.DECIMAL, "1.5", "1e40", pa.decimal256(42, 1), ["1.5", f"{10**40}.0"]),
+        (
+            Kind.TIME,
+            "01:02:03.5",
+            "01:02:03.0000001",
+            pa.time64("ns"),
+            ["01:02:03.500000000", "01:02:03.000000100"],
+        ),
+    ],
+)
+def test_a_late_value_changes_the_type_of_earlier_batches(saver, kind, early, late, arrow_type, expected):
+    table = Table([Column("v", kind)], [[[early]]] * 50 + [[[late]]])
+    values = pq.read_table(io.BytesIO(saver.bytes(table, Format("parquet"))))["v"]
+    assert (values.type, values.cast(pa.string()).to_pylist()[-2:]) == (arrow_type, expected)
+    assert len(values.unique()) == 2

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from connector.model.errors import InputError
 from connector.model.formats import CsvDialect, Encoding, Format
+from connector.results.copied import CopiedCsv
 from connector.results.csv_format import csv_lines
-from connector.results.table import Column, CsvStream, Table
+from connector.results.table import Column, Table
 from tests.support.site import parse_csv
 
 FORMS = [
@@ -122,26 +123,13 @@ def test_parquet_parts_share_one_schema(saver):
 @settings(max_examples=150)
 @given(AWKWARD, st.integers(1, 40), st.integers(1, 6), st.integers(22, 60))
 def test_a_databases_csv_is_cut_as_our_own_is(saver, texts, chunk_size, most_rows, most_bytes):
-    data = csv_lines([["a\nb"], *([text] for text in texts)])
-    chunks = [data[start : start + chunk_size] for start in range(0, len(data), chunk_size)]
+    chunks = [texts[start : start + chunk_size] for start in range(0, len(texts), chunk_size)]
+    blocks = [CopiedCsv(csv_lines([[text] for text in chunk]), len(chunk), width=1) for chunk in chunks]
     form = Format(max_file_rows=most_rows, max_file_size=most_bytes)
-    theirs = saver.save(CsvStream(chunks, len(texts)), form).files
+    theirs = saver.save(Table([Column("a\nb")], blocks), form).files
     ours = checked_parts(saver, texts, form)
     assert [(file.rows, saver.read(file)) for file in theirs] == [
         (file.rows, saver.read(file)) for file in ours
-    ]
-
-
-def test_a_source_that_counts_its_own_rows_gives_the_same_parts(saver):
-    def chunks():
-        for stream.rows, chunk in ((1, b'"a\nb"\n"x\ny"\n'), (1, b""), (4, b"b\nc\nd\n")):
-            yield chunk
-
-    stream = CsvStream(chunks(), counts_each_chunk=True)
-    files = saver.save(stream, Format(max_file_rows=3)).files
-    assert [(file.rows, saver.read(file)) for file in files] == [
-        (3, b'"a\nb"\n"x\ny"\nb\nc\n'),
-        (1, b'"a\nb"\nd\n'),
     ]
 
 

@@ -5,7 +5,10 @@ from array import array
 from datetime import time, timedelta, timezone
 from enum import IntEnum
 
-from connector.results.spelling import spell, spell_real
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from connector.results.spelling import spell, spell_floats, spell_real
 
 
 def test_reals_are_spelled_as_postgresql_spells_them(postgresql):
@@ -37,3 +40,13 @@ def test_a_drivers_subclass_is_spelled_as_its_base():
 
     assert spell(Blob(b"\0a")) == "\\x0061"
     assert spell(IntEnum("Level", "LOW HIGH").HIGH) == "2"
+
+
+@given(
+    st.lists(st.floats() | st.floats(-1e16, 1e16) | st.integers(0, 2**53).map(lambda n: n / 8), max_size=3)
+)
+@example([1e15, 1.0])
+@example([0.00001, 0.5])
+@example([-0.0, 10.0, 100.001, 0.0001])
+def test_floats_are_spelled_together_as_they_are_one_by_one(values):
+    assert spell_floats(values) == list(map(spell, values))

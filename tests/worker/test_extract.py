@@ -70,3 +70,31 @@ def test_rest_values_arrive_once(desk, web, start, first, late):
     rows += [{"id": 2, "at": late, "note": {"a": 1}}, {"id": 3, "at": None}]
     assert ids(query) == [2, 3]
     assert ids(query) == []
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize(("column", "start"), [("at", "2026-01-01"), ("id", "0")])
+def test_a_first_load_of_many_blocks_leaves_a_mark_that_loses_and_repeats_nothing(
+    desk, postgresql, form, column, start
+):
+    """The rows are in no order, and their times pass through the repeated hour."""
+    rows = """SELECT i AS id, E'a,"\\n' || md5(i::text) AS note,
+        timestamptz '2026-10-24 22:00Z' + i * interval '1 s' AS at FROM generate_series(1, 15000) AS i"""
+    postgresql.execute("DROP TABLE IF EXISTS loaded")
+    postgresql.execute(f"CREATE TABLE loaded AS {rows} WHERE i <> 14500 ORDER BY i / 4000 % 3, note")
+    query = MarkedQuery(desk)
+    query.configure_source(**postgresql.keys(), timezone="Europe/Berlin")
+    query.configure(
+        f"SELECT * FROM loaded WHERE {column} >= :since",
+        format=form,
+        incremental__column=column,
+        incremental__key="id",
+        incremental__start=start,
+    )
+    first = query.attempt()
+    query.deliver(first)
+    assert (first.rows, first.mark.value) == (14999, {"at": "2026-10-25 03:10:00+01", "id": "15000"}[column])
+    postgresql.execute(f"INSERT INTO loaded {rows} WHERE i = 14500")
+    late = query.attempt()
+    assert late.rows == 1 and b"14500," in query.deliver(late)[0]
+    assert query.attempt().rows == 0

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from connector.model.failures import Trouble
+from connector.model.failures import PassingFault, Trouble
 from tests.sources.sql.engines import Queries, on
 from tests.support.servers import Mariadb, write_certificate
 
@@ -170,3 +170,30 @@ def test_required_tls_never_falls_back_and_a_typo_is_found_at_load(engine):
     assert engine.attempt("SELECT 1").trouble is Trouble.SOURCE
     engine.desk.source("db", url=engine.keys["url"] + "?sslMod=REQUIRED")
     assert "Did you mean sslMode" in engine.desk.cli("query", "echo", "n=1", expect=78)
+
+
+@on("mariadb")
+def test_rows_of_any_size_arrive_whole_and_in_order(engine):
+    """Some straddle the buffer, and one takes more than a packet."""
+    size = "IF(seq = 1500, 9000000, IF(seq % 500 = 0, 70000, seq % 300))"
+    with server_setting(engine, "max_allowed_packet", 2**25):
+        data = engine.run(f"SELECT seq, REPEAT('é', {size}) AS v FROM seq_1_to_3000", format="jsonl")
+    sizes = {n: 70_000 if n % 500 == 0 else n % 300 for n in range(1, 3001)} | {1500: 9_000_000}
+    assert data.decode() == "".join(f'{{"seq":{n},"v":"{"é" * size}"}}\n' for n, size in sizes.items())
+
+
+@on("mariadb")
+def test_an_error_after_many_rows_fails_the_job(engine):
+    sql = "SELECT seq, IF(seq < 30000, 1, (SELECT 1 UNION SELECT seq)) FROM seq_1_to_40000"
+    assert "more than 1 row" in engine.refusal(sql)
+    assert engine.value("SELECT 7") == "7"
+
+
+@on("mariadb")
+def test_a_connection_that_is_lost_among_the_rows_is_a_passing_fault(engine):
+    extraction = engine.extraction("SELECT seq, CONNECTION_ID() FROM seq_1_to_100000000")
+    with engine.source() as source, pytest.raises(PassingFault), source.read(extraction) as table:
+        batches = iter(table.batches)
+        engine.execute(f"KILL {next(batches)[0][1]}")
+        for _ in batches:
+            pass
