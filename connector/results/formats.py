@@ -1,5 +1,6 @@
 """Writes a source's data in the format that its query asks for, as one file or as parts."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -18,6 +19,9 @@ from connector.results.parts import Parts
 from connector.results.table import Batch, Raw, Table
 from connector.results.text_format import text_file
 from connector.support.extras import needing
+
+# Arrow reads this when it is first imported. Its own allocator would keep 30 MiB more.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 # Told how many rows have been read so far, about once a batch.
 ReportRows = Callable[[int], None]

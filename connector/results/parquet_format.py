@@ -13,7 +13,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,7 +29,8 @@ from connector.results.spool import require_room
 from connector.results.table import Batch, Table
 
 _ROW_GROUP_BYTES = 8 * 1024 * 1024
-_BATCHES_AT_ONCE = 8  # since a call to Arrow costs as much as hundreds of values
+_BATCHES_AT_ONCE = 8
+_FEW_ROWS = 100
 _SAMPLE_ROWS = 20_000
 
 
@@ -69,8 +70,14 @@ def _read_csv(blocks: list[CopiedCsv]) -> list[Any]:
 
 
 def _in_groups(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    remaining = iter(batches)
-    while group := list(islice(remaining, _BATCHES_AT_ONCE)):
+    """A call to Arrow costs as much as hundreds of values. But a batch of few rows may have huge ones."""
+    group = []
+    for batch in batches:
+        group.append(batch)
+        if len(group) == _BATCHES_AT_ONCE or len(batch) < _FEW_ROWS:
+            yield group
+            group = []
+    if group:
         yield group
 
 
@@ -89,7 +96,7 @@ class ParquetRows:
     def __init__(self, table: Table, form: Format, file: IO[bytes], folder: Path) -> None:
         self._file = file
         self._compression = "gzip" if form.compression == "gzip" else "snappy"
-        # For each batch, and for the end: the number of its first row, and its place in the file.
+        # For each group of batches, and for the end: the number of its first row, and its place in the file.
         self._first_rows = array("q", [0])
         self._places = array("q", [0])
         surveys = [Survey(column) for column in table.columns]
@@ -152,7 +159,7 @@ class ParquetRows:
             yield pa.Table.from_batches(batches)
 
     def _batch(self, index: int, first: int, end: int) -> Any:
-        """Those rows of one batch that lie between `first` and `end`."""
+        """Those rows of one group that lie between `first` and `end`."""
         offset = self._first_rows[index]
         wanted = slice(max(first - offset, 0), end - offset)
         columns = zip(self._load(self._places[index]), self._schema, strict=True)

@@ -17,6 +17,7 @@ from connector.sources.sql.statement import Statement
 LOGIN_HINT = "Check the source's url, username and password."
 REACH_HINT = "Check that the server is up, and the source's url."
 READ_ONLY_HINT = "Sources are read-only. For work tables, set read_only = false."
+ROWS_IN_A_DRIVER = 256  # for one that fetches ahead, whatever the rows weigh
 _LONGEST_STEP = 32
 
 # Takes some values of one column, none of them NULL, and gives what stands for each.

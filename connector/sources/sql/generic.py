@@ -13,11 +13,18 @@ from sqlalchemy.dialects import registry
 
 from connector.model.failures import HostTrouble
 from connector.model.increments import Since
-from connector.results.table import BATCH_ROWS, Batch, Column, Table
+from connector.results.table import Batch, Column, Table
 from connector.sources.base import Extraction, LoginRefused, PassingFault, SourceError, Unreachable
 from connector.sources.sql import generic_postgresql, mssql_rules, mysql_rules, oracle_rules, postgresql_rules
 from connector.sources.sql.address import Address, engine_named_in
-from connector.sources.sql.dialect import LOGIN_HINT, REACH_HINT, Database, converted, in_batches
+from connector.sources.sql.dialect import (
+    LOGIN_HINT,
+    REACH_HINT,
+    ROWS_IN_A_DRIVER,
+    Database,
+    converted,
+    in_batches,
+)
 from connector.sources.sql.generic_errors import login_failure, message_of, query_failure
 from connector.sources.sql.result_sets import ResultSet
 from connector.sources.sql.since import earlier_in_any_offset, earlier_number
@@ -216,7 +223,7 @@ class Generic(Database):
 
     def _stream(self, sql: str, bound: Bound) -> Any:
         """A query's rows, through a cursor on the server where the driver needs one to stream."""
-        streaming = {"stream_results": True, "max_row_buffer": BATCH_ROWS}
+        streaming = {"stream_results": True, "max_row_buffer": ROWS_IN_A_DRIVER}
         if self._dialect.name == "odbc":  # pyodbc streams anyway, and can cancel only through its cursor
             return self._execute_directly(sql, bound)
         return self._connection.execute(sa.text(sql).bindparams(*bound), execution_options=streaming)

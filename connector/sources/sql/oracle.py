@@ -10,7 +10,7 @@ import oracledb
 
 from connector.model.increments import Since
 from connector.results.spelling import spell_real
-from connector.results.table import BATCH_ROWS, Column, Kind, Table
+from connector.results.table import Column, Kind, Table
 from connector.sources.base import (
     CONNECT_SECONDS,
     Extraction,
@@ -25,6 +25,7 @@ from connector.sources.sql.dialect import (
     LOGIN_HINT,
     REACH_HINT,
     READ_ONLY_HINT,
+    ROWS_IN_A_DRIVER,
     Database,
     converted,
     in_batches,
@@ -192,7 +193,7 @@ class Oracle(Database):
 
     def _new_cursor(self) -> Any:
         cursor = self._connection.cursor()
-        cursor.arraysize = BATCH_ROWS
+        cursor.arraysize = ROWS_IN_A_DRIVER
         return cursor
 
     def _sql(self, statement: Statement, extraction: Extraction) -> tuple[str, dict[str, Any]]:
