@@ -1,14 +1,10 @@
 """TLS contexts, and following certificate files as they are replaced."""
 
 import math
-import os
 import secrets
 import ssl
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from connector.model.errors import ConfigError, ConnectorError
 from connector.net.certificates import RENEW, Certificate, certificates_as_pem, key_as_pem
 from connector.net.tls_files import TlsFiles, read_authorities, read_key_and_chain
+from connector.support.files import nameless_file
 from connector.support.health import Activity, Health, Subject
 from connector.support.logs import log
 from connector.support.secrets import redact
@@ -69,23 +66,13 @@ def load_material(files: TlsFiles) -> TlsMaterial:
 def _present(context: ssl.SSLContext, certificate: Certificate, key: PrivateKeyTypes) -> None:
     # ssl reads a key only from a file, so the key passes through one, under a password used just once.
     password = secrets.token_hex(16).encode()
-    with _scratch_file() as path:
+    with nameless_file() as file:
+        path = Path(f"/proc/self/fd/{file.fileno()}")
         path.write_bytes(certificate.chain.encode() + key_as_pem(key, password))
         try:
             context.load_cert_chain(path, password=password)
         except ssl.SSLError as error:
             raise ConfigError(f"client_certificate: TLS can't use it ({error.reason}). {RENEW}") from None
-
-
-@contextmanager
-def _scratch_file() -> Iterator[Path]:
-    """In memory, so that it works with a full disk. Some builds of Python lack the call for that."""
-    if hasattr(os, "memfd_create"):
-        with os.fdopen(os.memfd_create("identity")) as in_memory:
-            yield Path(f"/proc/self/fd/{in_memory.fileno()}")
-    else:
-        with tempfile.NamedTemporaryFile() as on_disk:
-            yield Path(on_disk.name)
 
 
 class Identity:

@@ -1,7 +1,9 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -20,17 +22,43 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Writes under a hidden name, then syncs and renames. The next try replaces what a kill left."""
+    """Writes under a hidden name, then syncs and renames. The next try replaces what a kill left.
+
+    After a takeover, the last try may still be under way. It then fails, and leaves the new one alone.
+    """
     partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
+    partial.unlink(missing_ok=True)  # emptying it instead would put a hole in the last try's file
+    with partial.open("xb") as file:
+        try:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if not _is_still_at(file, partial):
+                raise OSError(errno.EBUSY, "another writer has taken the file over")
+        except BaseException:
+            if _is_still_at(file, partial):
+                partial.unlink(missing_ok=True)
+            raise
+    try:
         partial.replace(path)
-    finally:
+    except OSError:
         partial.unlink(missing_ok=True)
+        raise
     sync(path.parent)
+
+
+def _is_still_at(file: BinaryIO, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def nameless_file() -> BinaryIO:
+    """In memory, so that it works with a full disk. Some builds of Python lack the call for that."""
+    if hasattr(os, "memfd_create"):
+        return os.fdopen(os.memfd_create("connector"), "w+b")
+    return tempfile.TemporaryFile()
 
 
 def create_file(path: Path, content: bytes, mode: int = 0o644) -> None:

@@ -7,10 +7,12 @@ import socket
 import subprocess
 import sys
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
 from connector.model.failures import Failure, Phase, Trouble
+from connector.support.files import nameless_file
 from connector.worker.assignments import Assignment, Stop
 from connector.worker.channel import Channel
 from connector.worker.progress import BOARD_BYTES, ProgressBoard
@@ -26,7 +28,7 @@ class _Worker:
 
     def __init__(self, spool: Path) -> None:
         ours, theirs = socket.socketpair()
-        with theirs, os.fdopen(os.memfd_create("progress"), "wb") as shared:
+        with theirs, nameless_file() as shared:
             shared.truncate(BOARD_BYTES)
             self.board = ProgressBoard(shared.fileno())
             # A fresh program in its own session: it holds no lock of ours, and misses our signals.
@@ -81,6 +83,9 @@ class WorkerPool:
         self._ended: list[Assignment] = []
         self._bell_in, self._bell_out = os.pipe()
         os.set_blocking(self._bell_out, False)
+        # Not in `close`, after which other threads may still call `wake`.
+        for descriptor in (self._bell_in, self._bell_out):
+            weakref.finalize(self, os.close, descriptor).atexit = False
 
     def start(self, assignment: Assignment) -> None:
         try:

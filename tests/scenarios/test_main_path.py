@@ -167,3 +167,10 @@ def test_the_daemon_imports_no_driver(site, stub, postgresql):
     modules = (site.folder / f"modules-{site.agent.pid}").read_text().split()
     packages = {name.partition(".")[0] for name in modules}
     assert "requests" in packages and not packages & DRIVERS
+
+
+def test_it_runs_on_a_python_that_was_built_without_memfd_create(site, stub):
+    site.run_at_start("import os; vars(os).pop('memfd_create', None)")
+    request_id = stub.request("echo", "n=1")
+    site.cli("run", "--once")
+    assert stub.result(request_id) == b"n\n1\n"
