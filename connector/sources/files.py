@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 
 from connector.model.errors import InputError, quoted
 from connector.model.parameters import Parameter
-from connector.model.templates import with_declared_names
+from connector.model.templates import PLACEHOLDER, with_declared_names
 from connector.model.units import parse_boolean
 from connector.sources.base import (
     Extraction,
@@ -28,6 +29,12 @@ from connector.support.keys import Key, duration, names
 _WATCH_SECONDS = 2.0
 # The file has gone since it was listed, or it is a link that leads nowhere.
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+# A file's ending, and then what people put between two patterns: *.xml;*.csv, *.(xml|csv), *.xml *.csv.
+_RUNS_INTO_ANOTHER = re.compile(r"\.[(\[]?[a-z]\w*(?P<between>\s*[,;|]|\s+(or\s+|and\s+)?\*)", re.IGNORECASE)
+_FOR_SEVERAL = {
+    "pattern": "It takes one. Make a query for each, or use a wider pattern with exclude.",
+    "exclude": "Put commas between them.",
+}
 
 
 @dataclass(frozen=True)
@@ -131,6 +138,12 @@ def _checked(key: str, template: str, parameters: Collection[Parameter]) -> str:
         raise InputError(f"{key}: it must stay inside the source's folder, with no leading / and no '..'.")
     if any(ANY_FOLDERS in level and level != ANY_FOLDERS for level in levels):
         raise InputError(f"{key}: ** stands for any folders, so it goes between slashes, like **/*.csv.")
+    if several := _RUNS_INTO_ANOTHER.search(PLACEHOLDER.sub("{}", template)):
+        character = several["between"][0]
+        raise InputError(
+            f"{key}: {quoted(template)} looks like several patterns, and would match none of their files. "
+            f"{_FOR_SEVERAL[key]} If {character!r} is part of a name, write it as [{character}]."
+        )
     return with_declared_names(key, template, parameters)
 
 

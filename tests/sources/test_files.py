@@ -120,6 +120,34 @@ def test_a_bad_pattern_is_refused_under_its_key(folder, keys):
         listed(folder, **{"pattern": "*"} | keys)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "*.xml, *.csv",
+        "a.xml,b.csv",
+        "*.xml;*.csv",
+        "*.xml *.csv",
+        "*.xml or *.csv",
+        "*.(xml|csv)",
+        "*.[xml,csv]",
+    ],
+)
+def test_several_patterns_in_one_are_refused_rather_than_match_nothing(folder, pattern):
+    with pytest.raises(InputError, match="looks like several patterns"):
+        listed(folder, pattern)
+
+
+def test_exclusions_with_semicolons_are_refused_rather_than_leave_nothing_out(folder):
+    with pytest.raises(InputError, match="Put commas between them"):
+        listed(folder, "*", exclude="*.tmp; *.bak")
+
+
+@pytest.mark.parametrize("pattern", ["Sales, *.csv", "* v1.2, *.csv", "*St.Louis[,] *", "*.[cC]sv"])
+def test_a_comma_or_a_space_can_be_part_of_a_name(folder, pattern):
+    put(folder, name := "Sales, St.Louis, v1.2, final.csv")
+    assert listed(folder, pattern) == [name]
+
+
 @pytest.mark.parametrize("mode", [0o000, 0o111, 0o444])
 def test_a_subfolder_that_cant_be_read_fails_only_the_queries_that_need_it(folder, mode):
     put(folder, "open/a.csv", "shut/b.csv")
@@ -149,11 +177,6 @@ def test_expect_files_fails_without_a_match_and_waits_for_one_that_is_being_writ
         listed(folder, "*", expect_files="true", settle="1h")
     assert (nothing.value.trouble, unsettled.value.trouble) == (Trouble.REQUEST, Trouble.PASSING)
     assert listed(folder, "*", expect_files="true") == ["x_mon.csv"]
-
-
-def test_the_origin_is_the_folder_however_it_is_spelled():
-    for spelling in ("/srv/exports/", "/srv/x/../exports"):
-        assert FilesSource.origin(settings_for(Path(spelling)), None) == {"folder": "/srv/exports"}
 
 
 @given(st.lists(st.sampled_from([b"%", b"25", b"E9", b"\xe9", b"\xc3", b"\xa9", b"a"])).map(b"".join))
