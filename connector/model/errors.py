@@ -41,5 +41,5 @@ def one_line(text: str, limit: int = 1000) -> str:
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest known name, or nothing if none is near."""
     spellings = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name[:100].lower(), spellings, n=1, cutoff=0.5)
+    nearest = difflib.get_close_matches(name[:100].lower(), spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""

@@ -32,7 +32,7 @@ from connector.support.secrets import Secret
 
 _URL = web_url("https", "http")
 _SIGN_IN = re.compile(rb"type=.?password|<(title|h1)[^>]*>[^<]*\b(sign|log).?[io]n", re.IGNORECASE)
-_USUAL_AT_A_ROOT = (400, 404, 405, 406, 410, 411, 415, 422)
+_USUAL_AT_A_ROOT = (400, 404, 405, 406, 410, 411, 415, 422, 501)
 _TEST_SECONDS = 30.0
 _PAST_THE_END = (404, 416)
 

@@ -8,7 +8,10 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from connector.config.load import load_configuration
 from connector.model.failures import Trouble
+from connector.sources.base import Unreachable
+from connector.sources.registry import open_source
 from tests.support.web import Call, issue
 
 ITEMS = [{"id": 1}]
@@ -121,6 +124,15 @@ def test_trouble_before_the_query_holds_the_job(api, desk, worker, keys, complai
     failure = worker.attempt(path="x")
     assert failure.trouble is Trouble.SOURCE and complaint in failure.message
     assert not server.calls
+
+
+@pytest.mark.parametrize("status", [405, 501])
+def test_an_api_that_takes_only_posts_passes_its_test(api, desk, status):
+    api(lambda call: call.reply(status))
+    open_source(load_configuration(desk.folder).items.source("db")).test()
+    api(lambda call: call.reply(503))
+    with pytest.raises(Unreachable):
+        open_source(load_configuration(desk.folder).items.source("db")).test()
 
 
 def test_a_name_that_is_not_known_holds_the_job(api, worker, monkeypatch):
