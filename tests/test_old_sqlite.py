@@ -1,4 +1,4 @@
-"""The agent's own SQL must run on SQLite 3.26, which RHEL 8 has.
+"""The SQL of the agent and the stub must run on SQLite 3.26, which RHEL 8 has.
 
 Few machines have that library, so this looks for what later releases added.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "connector"
+STUB = PACKAGE.with_name("platform_stub")
 USERS_OF_SQLITE = ("journal/**/*.py", "journal/**/*.sql", "worker/*.py", "**/sqlite.py")
 NEWER = {
     "3.27": r"VACUUM INTO",
@@ -53,6 +54,7 @@ def sql_in(path):
 def test_no_statement_needs_a_newer_release():
     paths = {path for pattern in USERS_OF_SQLITE for path in PACKAGE.glob(pattern)}
     ours = paths - set(PACKAGE.glob("journal/shared/**/*"))  # those are for PostgreSQL
+    ours |= {*STUB.rglob("*.py"), *STUB.rglob("*.sql")} - set(STUB.glob("endpoints/types/*"))
     statements = [(path.name, sql) for path in ours for sql in sql_in(path)]
     assert len(statements) > 100
     assert not [(name, releases_needed(sql), sql) for name, sql in statements if releases_needed(sql)]

@@ -8,6 +8,8 @@ from typing import Any
 import click
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from connector.model.errors import InputError
+from connector.model.units import parse_size
 from platform_stub.cli import options
 from platform_stub.cli.client import Client, connect
 from platform_stub.cli.options import main, print_warnings, printable, with_client
@@ -126,6 +128,13 @@ def _seconds(text: str) -> float:
         return parse_span(text).total_seconds()
 
 
+def _bytes(text: str) -> int:
+    try:
+        return int(text) if text.isdecimal() else parse_size(text)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 @main.command()
 @click.option("--import-lag", type=_seconds, metavar="TIME", help="Delay the import of statuses.")
 @click.option("--error", type=int, metavar="STATUS", help="Answer with this HTTP status; 0 stops it.")
@@ -133,7 +142,7 @@ def _seconds(text: str) -> float:
 @click.option("--login-page/--no-login-page", default=None, help="Answer 200 with an HTML page.")
 @click.option("--drop-reply/--no-drop-reply", default=None, help="Store the file, then hang up.")
 @click.option("--slow", type=_seconds, metavar="TIME", help="Wait before answering; 0 stops it.")
-@click.option("--max-upload", type=int, metavar="BYTES", help="Answer 413 to larger files; 0 stops it.")
+@click.option("--max-upload", type=_bytes, metavar="SIZE", help="Answer 413 to larger files; 0 stops it.")
 @click.option("--refuse-name", metavar="TEXT", help="Answer 400 to files so named; '' stops it.")
 @click.option("--on", metavar="WHAT", help="What those above hit: all, polls, sweeps, files or a handler.")
 @click.option("--rate", type=float, metavar="0..1", help="How often they hit.")

@@ -20,7 +20,7 @@ _RUNS = (
     " JOIN tasks ON tasks.id = task_id LEFT JOIN users ON users.id = runs.login_id"
 )
 # A run belongs to the login it ran as, even if its task has been handed to another since.
-_VISIBLE = "(?1 OR iif(started_at IS NULL, tasks.login_id, runs.login_id) = ?2)"
+_VISIBLE = "(?1 OR CASE WHEN started_at IS NULL THEN tasks.login_id ELSE runs.login_id END = ?2)"
 
 
 @dataclass(frozen=True)

@@ -195,3 +195,8 @@ def test_commands_close_and_delete_a_request(stub):
     assert stub.counts() == {"Failed": 1}
     run(stub.data, "delete", request)
     assert stub.counts() == {}
+
+
+def test_an_upload_limit_can_have_a_unit(stub):
+    assert "max_upload = 5000000 " in run(stub.data, "fault", "--max-upload", "5MB").stdout
+    assert "is not a size" in run(stub.data, "fault", "--max-upload", "5 megs", code=2).stderr
