@@ -8,6 +8,8 @@ from connector.model.schedules import Schedule
 
 @dataclass(frozen=True)
 class JobSchedule:
+    """Each time that it comes round, it makes one job for each iteration."""
+
     name: str
     query: str
     times: Schedule

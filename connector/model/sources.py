@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 
 @dataclass(frozen=True)
 class SourceSettings:
+    """`wait` is the seconds that jobs wait while it is down, and `options` are its type's own keys."""
+
     name: str
     type: str
     timezone: ZoneInfo

@@ -17,7 +17,7 @@ from connector.remote.settings import PlatformSettings
 
 POLL_SECONDS = 60.0
 # Short enough for the idle limits of common proxies and load balancers.
-HOLD_SECONDS = 25
+HELD_POLL_SECONDS = 25
 URGENT_SECONDS = 10.0
 _PAGE_LIMIT = 50_000
 # Ids come as numbers or text, which doesn't tell their type. Each way to write one in a filter is tried.
@@ -92,10 +92,10 @@ class RequestObject:
     ) -> Iterator[Page]:
         headers, seconds = {}, URGENT_SECONDS if urgent else POLL_SECONDS
         if self._settings.held_polls and not with_accepted:
-            headers["Prefer"] = f"hold={HOLD_SECONDS}"
+            headers["Prefer"] = f"hold={HELD_POLL_SECONDS}"
             if queue_token:
                 headers["Queue-Token"] = queue_token
-        first_seconds = seconds + HOLD_SECONDS if "Queue-Token" in headers else seconds
+        first_seconds = seconds + HELD_POLL_SECONDS if "Queue-Token" in headers else seconds
         get = partial(self._get, headers=headers, seconds=first_seconds)
         yield from self._pages(self._first_understood(self._listing_urls(with_accepted), get), seconds)
 

@@ -29,6 +29,7 @@ def source_type(name: str) -> type[Source]:
     if name in BUILT_IN:
         module, attribute = BUILT_IN[name]
         return cast(type[Source], getattr(importlib.import_module(module), attribute))
+    # Imported here since it is slow to load, and only a worker with a plug-in needs it.
     from importlib.metadata import entry_points
 
     plugins = {entry.name.lower(): entry for entry in entry_points(group=ENTRY_POINT_GROUP)}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from connector.model.requests import Listing
 from connector.remote.pages import Page
-from connector.remote.request_object import HOLD_SECONDS, Listings
+from connector.remote.request_object import HELD_POLL_SECONDS, Listings
 from connector.stages.context import Context, Stage
 from connector.stages.intake import Intake
 from connector.stages.pacing import Backoff, RateLimit, pause_after_empty_replies, retry_after
@@ -62,7 +62,7 @@ class Poller(Stage):
     def _scan(self, queue_token: str | None) -> Scan:
         self._scans.start()
         pages = self._listings.scan(with_accepted=False, queue_token=queue_token)
-        awaited = self._awaiting(pages, held_for=HOLD_SECONDS if queue_token else 0)
+        awaited = self._awaiting(pages, held_for=HELD_POLL_SECONDS if queue_token else 0)
         try:
             # Accepted rows too, from a server that ignores the filter.
             return read_scan(awaited, self._journal.lines, self._clock.now(), wanted=list(Listing))
@@ -80,6 +80,6 @@ class Poller(Stage):
         if self.is_caught_up and not self._queue_token:
             return until_next_interval
         # There is more to read, or the platform holds polls. Either way the next one goes at once.
-        was_held = took >= min(self._interval, HOLD_SECONDS / 5)
+        was_held = took >= min(self._interval, HELD_POLL_SECONDS / 5)
         self._empty_replies = 0 if had_news or was_held else self._empty_replies + 1
         return min(until_next_interval, pause_after_empty_replies(self._empty_replies))

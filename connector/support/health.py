@@ -46,7 +46,9 @@ class Subject:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Failing:
+    """A subject's failures since it last worked, and what the log last said of them."""
+
     message: str
     since: float
     count: int = 1
@@ -54,7 +56,7 @@ class Problem:
     logged_at: float = float("-inf")
 
 
-def _quiet_seconds(problem: Problem) -> float:
+def _quiet_seconds(problem: Failing) -> float:
     """How long after its last log line a problem gets the next."""
     if problem.message == problem.logged_message:
         return _REPEAT_AFTER
@@ -67,7 +69,7 @@ class Health:
     def __init__(self, clock: Clock | None = None) -> None:
         self._clock = clock or Clock()
         self._lock = threading.Lock()
-        self._problems: dict[Subject, Problem] = {}
+        self._problems: dict[Subject, Failing] = {}
         self.last_success: dict[Subject, float] = {}
 
     def failed(self, subject: Subject, cause: object, job_id: str | None = None) -> None:
@@ -76,7 +78,7 @@ class Health:
             if known := self._problems.get(subject):
                 problem = replace(known, message=message, count=known.count + 1)
             else:
-                problem = Problem(message, since=self._clock.now())
+                problem = Failing(message, since=self._clock.now())
             is_logged = now - problem.logged_at >= _quiet_seconds(problem)
             if is_logged:
                 problem = replace(problem, logged_message=message, logged_at=now)
@@ -93,7 +95,7 @@ class Health:
         if problem := self.forget(subject):
             log.info("%s works again after failing %s.", subject, self._history(problem))
 
-    def forget(self, subject: Subject) -> Problem | None:
+    def forget(self, subject: Subject) -> Failing | None:
         with self._lock:
             return self._problems.pop(subject, None)
 
@@ -105,10 +107,10 @@ class Health:
                 if subject.activity is activity
             }
 
-    def problems(self) -> dict[Subject, Problem]:
+    def problems(self) -> dict[Subject, Failing]:
         with self._lock:
             return dict(self._problems)
 
-    def _history(self, problem: Problem) -> str:
+    def _history(self, problem: Failing) -> str:
         times = "once" if problem.count == 1 else f"{problem.count} times"
         return f"{times} in {format_duration(self._clock.now() - problem.since)}"

@@ -11,6 +11,7 @@ from connector.model.units import format_duration
 from connector.net.failures import HttpFailure, Stage, retry_after
 from connector.net.http import HttpRequest, Reply
 from connector.net.replies import Stream
+from connector.net.retry import backoff
 from connector.sources.base import PassingFault, SourceError, Unreachable
 from connector.sources.rest.api import Api
 from connector.sources.rest.trouble import (
@@ -78,7 +79,7 @@ class Asker:
     def _wait_after_failure(self, failure: HttpFailure, tries: int) -> float:
         """How long to wait before the next try. Raises if there is to be none."""
         if failure.stage is Stage.DROPPED and tries < _QUICK_TRIES:
-            return _doubled(_FIRST_QUICK_WAIT, tries)
+            return _wait_after(tries, _FIRST_QUICK_WAIT)
         raise self._blamed(trouble_with_exchange(failure, self._is_first_page), failure)
 
     def _wait_after_reply(self, reply: Reply, tries: int) -> float:
@@ -86,7 +87,7 @@ class Asker:
         if asks_us_to_wait(reply):
             return self._wait_for_quota(reply, tries, trouble)
         if is_passing(reply.status) and tries < _QUICK_TRIES:
-            return _doubled(_FIRST_QUICK_WAIT, tries)
+            return _wait_after(tries, _FIRST_QUICK_WAIT)
         raise self._blamed(trouble, reply.failure())
 
     def _blamed(self, trouble: SourceError, failure: HttpFailure) -> SourceError:
@@ -97,7 +98,7 @@ class Asker:
 
     def _wait_for_quota(self, reply: Reply, tries: int, trouble: SourceError) -> float:
         asked = retry_after(reply.headers)
-        wait = asked or min(_doubled(1.0, tries), _LONGEST_GUESSED_WAIT)
+        wait = asked or _wait_after(tries, first=1.0)
         resume_at = time.monotonic() + wait
         if self._is_first_page:
             if not asked or resume_at > min(self._started + _FIRST_PAGE_PATIENCE, self._ends_at):
@@ -114,8 +115,8 @@ def _has_data(reply: Reply) -> bool:
     return reply.ok and reply.status != 202 and not is_login_page(reply)
 
 
-def _doubled(first: float, tries: int) -> float:
-    return first * 2.0 ** min(tries - 1, 16)
+def _wait_after(tries: int, first: float) -> float:
+    return backoff(tries, first, cap=_LONGEST_GUESSED_WAIT, jitter=False)
 
 
 def _read_start(stream: Stream) -> Reply:
