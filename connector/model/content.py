@@ -1,6 +1,5 @@
 """Bytes that are safely saved."""
 
-import hashlib
 from dataclasses import dataclass
 
 
@@ -12,7 +11,3 @@ class Content:
     digest: bytes
     inline: bytes | None = None
     key: str | None = None
-
-    @classmethod
-    def of(cls, data: bytes) -> "Content":
-        return cls(len(data), hashlib.sha256(data).digest(), inline=data)
