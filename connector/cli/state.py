@@ -10,12 +10,12 @@ from typing import Any
 from connector.config.agent import AgentSettings
 from connector.daemon.chores import FINISHED_BY_COMMANDS
 from connector.daemon.control import ask_agent
-from connector.journal.folder import as_owner, make_folder, user_name
+from connector.journal.folder import as_owner, locked, make_folder, user_name
 from connector.journal.reports import Selection
 from connector.journal.shared.address import Host, JournalAddress
 from connector.journal.sqlite import needs_upgrade
 from connector.journal.store import JOURNAL_FILE, MOVED_FILE, Journal
-from connector.model.errors import ConnectorError, InputError, quoted
+from connector.model.errors import ConfigError, ConnectorError, InputError, quoted
 from connector.model.jobs import Finished
 from connector.model.times import Clock
 
@@ -49,13 +49,30 @@ def _open_local(agent: AgentSettings) -> Iterator[Journal]:
     if not has_journal(agent):
         make_folder(folder)
     with as_owner(folder):
-        if needs_upgrade(folder / JOURNAL_FILE) and ask_agent(folder):
-            raise ConnectorError(
-                "The agent that runs is of an older release, and couldn't use the journal once this one "
-                "had upgraded it. Restart the agent first."
-            )
+        require_no_older_agent(folder)
         with closing(Journal(folder, Clock())) as journal:
             yield journal
+
+
+def require_no_older_agent(folder: Path) -> None:
+    """Opening a journal upgrades it, which would break an older agent that still runs on it.
+
+    The lock shows that one does. It may not understand what this release says on its socket.
+    """
+    path = folder / JOURNAL_FILE
+    if not path.exists() or not needs_upgrade(path):
+        return
+    try:
+        with locked(folder):
+            return
+    except ConfigError:
+        raise
+    except ConnectorError:
+        if needs_upgrade(path):  # or the holder is of this release, and has just upgraded it
+            raise ConnectorError(
+                "The agent that runs is of an older release, and couldn't use the journal once this one "
+                "had upgraded it. Stop the agent, copy its state folder, and run this again."
+            ) from None
 
 
 def _open_shared(folder: Path, address: JournalAddress) -> AbstractContextManager[Journal]:
