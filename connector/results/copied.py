@@ -10,7 +10,7 @@ from connector.results.blocks import Block, Values
 
 _ESCAPE = re.compile(r"\\(.)")
 _ESCAPED = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
-_CSV_FIELD = re.compile(r'((?:"[^"]*+")++|[^,\n]*+)[,\n]')
+_ENDS_TO_NUL = bytes.maketrans(b",\n", b"\0\0")
 
 
 class Copied(Block):
@@ -59,11 +59,12 @@ class CopiedCsv(Copied):
     """COPY's CSV, which a file of plain CSV takes as it is, and which Arrow can read."""
 
     def _split(self) -> Sequence[Values]:
-        values = [
-            field[1:-1].replace('""', '"') if field.startswith('"') else field or None
-            for field in _CSV_FIELD.findall(self.data.decode())
-        ]
-        return [values[index :: self.width] for index in range(self.width)]
+        # Every other piece is outside quotes. There, each field gets NUL as its end, which no value can hold.
+        pieces = self.data.split(b'"')
+        pieces[::2] = b'"'.join(pieces[::2]).translate(_ENDS_TO_NUL).split(b'"')
+        fields = b'"'.join(pieces).decode().split("\0")
+        fields.pop()  # what follows the last line end
+        return [_unquoted(fields[index :: self.width]) for index in range(self.width)]
 
     def column(self, index: int) -> Values:
         """Numbers and times are never quoted, so they can be picked out once all in quotes is dropped."""
@@ -73,6 +74,12 @@ class CopiedCsv(Copied):
         values = re.findall(before + wanted_and_rest, outside_quotes)
         has_null_or_quoted = not all(values)
         return super().column(index) if has_null_or_quoted else values
+
+
+def _unquoted(fields: list[str]) -> Values:
+    if all(fields) and '"' not in "".join(fields):
+        return fields
+    return [field[1:-1].replace('""', '"') if field.startswith('"') else field or None for field in fields]
 
 
 def csv_row_sizes(data: bytes) -> Iterator[int]:
