@@ -127,4 +127,4 @@ def csv_lines(rows: Batch) -> bytes:
     if not rows:
         return b""
     columns = [Column(str(number)) for number in range(1, len(rows[0]) + 1)]
-    return bytes(CsvWriter(columns, CsvDialect()).lines(rows).data)
+    return CsvWriter(columns, CsvDialect()).lines(rows).data

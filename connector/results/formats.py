@@ -48,11 +48,7 @@ def write_result(
             with parquet_rows(table, form, scratch) as rows:
                 rows.write(0, rows.count, output)
         else:
-            file = _line_file(table, form)
-            if file.header:
-                output(file.header)
-            for lines in file.blocks:
-                output(lines.data)
+            _write_lines(_line_file(table, form), output)
         return table.rows
 
 
@@ -67,6 +63,16 @@ def write_parts(data: Table, form: Format, parts: Parts, scratch: Path, report: 
         from connector.results.parquet_parts import write_parquet_parts
     with parquet_rows(table, form, scratch) as rows:
         write_parquet_parts(rows, form, parts, after_each=lambda: report(table.rows))
+
+
+def _write_lines(file: LineFile, write: Write) -> None:
+    """The header waits for the first rows, so that a query which fails at once writes nothing."""
+    header = file.header
+    for lines in file.blocks:
+        write(header + lines.data if header else lines.data)
+        header = b""
+    if header:
+        write(header)
 
 
 def _line_file(table: Table, form: Format) -> LineFile:

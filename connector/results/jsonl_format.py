@@ -28,9 +28,10 @@ def _strings(texts: Sequence[str]) -> Sequence[str]:
 def _numbers(texts: Sequence[str]) -> Sequence[str]:
     """JSON has no number for NaN or an infinity."""
     listed = ",".join(texts)
+    looks_like_numbers = len(listed.translate(_WITHOUT_NUMBERS)) == len(texts) - 1  # the commas
     with suppress(orjson.JSONDecodeError):
-        if len(listed.translate(_WITHOUT_NUMBERS)) < len(texts) and orjson.loads(f"[{listed}]"):
-            return texts  # only the commas were left, and it is valid JSON
+        if looks_like_numbers and orjson.loads(f"[{listed}]"):
+            return texts
     return [text if _JSON_NUMBER.fullmatch(text) else json_string(text) for text in texts]
 
 
@@ -51,6 +52,7 @@ def _missing_minutes(timestamp: str) -> str:
 
 
 def _timestamps(texts: Sequence[str]) -> Sequence[str]:
+    """As ISO 8601 has them. If all are alike, they are rewritten as one text."""
     shapes = shapes_of(texts)
     endings = set(map(_missing_minutes, shapes))
     if len(endings) > 1 or not are_usual_moments(shapes):

@@ -15,7 +15,7 @@ _LARGE_BLOCK_BYTES = 256 * 1024
 class Lines:
     """Some whole rows, as they go into a file."""
 
-    data: bytes | bytearray
+    data: bytes
     count: int
     # The size of each row, in bytes. It is worked out only where a file is cut among these rows.
     sizes: Callable[[], Iterable[int]]

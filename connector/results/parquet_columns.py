@@ -59,11 +59,10 @@ class Survey:
         if self.column.kind:
             return self.take_texts(self._spelled(values))
         types = set(map(type, values)) - {NoneType}
-        if len(types) == 1 and (kind := _KINDS_THAT_ARROW_TAKES.get(types.pop())):
-            with suppress(OverflowError, UnicodeError):
-                array = pa.array(values, _plain_type(kind, self.time_unit))
-                self._note(kind, pc.min_max(array).as_py().values() if kind is Kind.INTEGER else ())
-                return array
+        with suppress(OverflowError, UnicodeError):  # Arrow can't take a huge integer, or half a character
+            for value_type, kind in _KINDS_THAT_ARROW_TAKES.items():
+                if types == {value_type}:
+                    return self._take_as_they_are(values, kind)
         for value in values:
             if value is not None:
                 self._note(kind_of(value), [value])
@@ -105,6 +104,12 @@ class Survey:
         if self._holds_numbers() and (self.all_finite or self.column.kind):
             return self._decimal_type()
         return pa.string()
+
+    def _take_as_they_are(self, values: Values, kind: Kind) -> Any:
+        array = pa.array(values, _plain_type(kind, self.time_unit))
+        extremes = pc.min_max(array).as_py().values() if kind is Kind.INTEGER else ()
+        self._note(kind, extremes)
+        return array
 
     def _spelled(self, values: Values) -> Any:
         with _naming_the_column(pa.field(self.column.name, pa.string())):

@@ -1,13 +1,17 @@
 """CSV, against PostgreSQL's own."""
 
+from datetime import date, timedelta
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from connector.model import exact_json
+from connector.model.errors import InputError
 from connector.model.formats import CsvDialect, Format
 from connector.results.csv_format import csv_lines
-from connector.results.table import Column, Table
+from connector.results.formats import write_result
+from connector.results.table import Column, Kind, Table
 
 EDGES = [1e15, 123456789012345.6, 1e-5, 1e23, 5.245224969971038e16, -1.7976931348623157e308, -0.0]
 GERMAN = {
@@ -115,3 +119,22 @@ def test_encodings(on_sqlite, name, codec, charset):
 )
 def test_a_character_that_the_encoding_lacks_fails_and_names_the_column(on_sqlite, encoding, sql, complaint):
     assert complaint in on_sqlite.attempt(sql, csv__encoding=encoding).message
+
+
+def test_a_query_that_fails_before_its_first_row_writes_no_header(tmp_path):
+    def batches():
+        raise InputError("division by zero")
+        yield
+
+    written = []
+    with pytest.raises(InputError, match="division"):
+        write_result(Table([Column("a")], batches()), Format(), written.append, tmp_path)
+    assert written == []
+
+
+def test_a_pattern_rewrites_more_dates_than_are_remembered(saver):
+    days = [date(1950, 1, 1) + timedelta(number) for number in range(25_000)] * 2
+    batches = [[[str(day)] for day in days[start : start + 1000]] for start in range(0, len(days), 1000)]
+    form = Format(dialect=CsvDialect(date="dd.MM.yyyy", header=False))
+    data = saver.bytes(Table([Column("day", Kind.DATE)], batches), form)
+    assert data.decode().split() == [f"{day:%d.%m.%Y}" for day in days]
