@@ -29,7 +29,7 @@ _RENEWALS_IN_A_LEASE = 4
 _WRITING_JOURNAL = Subject(Activity.WRITING_JOURNAL)
 
 
-class Term:
+class RenewedTerm:
     """One spell as the active host. Once it is lost it stays lost, and the next has a new epoch."""
 
     def __init__(self, address: JournalAddress, epoch: int, taken_at: float, supervisor: Supervisor) -> None:
@@ -44,6 +44,9 @@ class Term:
             self._lost_because = cause
             self._is_over.set()
             self._supervisor.nudge()
+
+    def is_on(self) -> bool:
+        return not self._is_over.is_set() and time.monotonic() <= self._expires_at
 
     def end(self) -> None:
         self._is_over.set()
@@ -83,9 +86,9 @@ class Standby:
         self._member = Member(socket.gethostname(), str(self._folder), os.urandom(16).hex(), __version__)
         self._lease = Lease(address)
         self._is_prepared = False
-        self._beat_at = float("-inf")
+        self._beat_at = self._rests_until = float("-inf")
         self._wake_ups = 0
-        self._term: Term | None = None
+        self._term: RenewedTerm | None = None
         self._last_epoch: int | None = None
 
     def run(self, work: Callable[[Agent], int], once: bool) -> int:
@@ -94,12 +97,15 @@ class Standby:
         try:
             while self._supervisor.attend_until(self._try_to_take_over, patience, tick=_LOOK_EVERY):
                 assert self._term
+                began = time.monotonic()
                 try:
                     return self._serve(self._term, work, once)
                 except (Interrupted, JournalUnavailable) as cause:
                     log.warning("This host has stopped all work, and stands by. %s", cause)
                     if once or self._supervisor.is_stopping:
                         return 1 if once else 0
+                    if time.monotonic() - began < self._address.lease:
+                        self._rest(cause)
             if once:
                 problems = [problem.message for problem in self._front.problems()]
                 raise ConnectorError(" ".join(problems) or "Another host is active, so this one ran nothing.")
@@ -109,7 +115,14 @@ class Standby:
             with suppress(JournalUnavailable):
                 self._lease.leave(self._member.holder)
 
+    def _rest(self, cause: Exception) -> None:
+        """A host that can take the lease but can't work must let it run out, so that another gets it."""
+        self._front.health.failed(_WRITING_JOURNAL, cause)
+        self._rests_until = time.monotonic() + self._address.lease + 1
+
     def _try_to_take_over(self) -> bool:
+        # Calls that were under way when the last term ended may have failed since.
+        self._front.health.forget_all_but(Activity.LOADING_CERTIFICATE, Activity.WRITING_JOURNAL)
         try:
             if not self._is_prepared:
                 self._prepare()
@@ -117,12 +130,14 @@ class Standby:
                 self._beat_at = time.monotonic()
                 self._lease.beat(self._member, config_digest(self._front.config), snapshot=None)
             asked_at = time.monotonic()
+            if asked_at < self._rests_until:
+                return False
             epoch = self._lease.take(self._member.holder)
         except JournalUnavailable as error:
             self._front.health.failed(_WRITING_JOURNAL, error)
             return False
         self._front.health.succeeded(_WRITING_JOURNAL)
-        self._term = Term(self._address, epoch, asked_at, self._supervisor) if epoch else None
+        self._term = RenewedTerm(self._address, epoch, asked_at, self._supervisor) if epoch else None
         return self._term is not None
 
     def _prepare(self) -> None:
@@ -133,7 +148,7 @@ class Standby:
         self._is_prepared = True
         log.info("This host stands by on the shared journal.")
 
-    def _serve(self, term: Term, work: Callable[[Agent], int], once: bool) -> int:
+    def _serve(self, term: RenewedTerm, work: Callable[[Agent], int], once: bool) -> int:
         front, agent = self._front, None
         log.info("This host is now the active one (epoch %d).", term.epoch)
         threading.Thread(target=term.keep_renewing, name="lease", daemon=True).start()
@@ -141,9 +156,7 @@ class Standby:
         is_resumed = self._last_epoch == term.epoch - 1
         self._last_epoch = term.epoch
         try:
-            with closing(
-                SharedJournal(self._folder, front.clock, self._address, term.epoch, term.lose)
-            ) as journal:
+            with closing(SharedJournal(self._folder, front.clock, self._address, term)) as journal:
                 pool = WorkerPool(journal.spool.folder)
                 workers = SharingWorkers(pool, journal.spool, pool.wake)
                 agent = assemble(front, self._supervisor, journal, pool, workers, once, is_resumed)
@@ -161,7 +174,6 @@ class Standby:
             front.agent = None
             if agent:
                 agent.end_workers()
-            front.health.forget_all_but(Activity.LOADING_CERTIFICATE)
 
     def _beat(self, lease: Lease) -> None:
         """Leaves this host's answer to `status` where commands on the other hosts find it."""

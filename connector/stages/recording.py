@@ -78,6 +78,8 @@ class Recorder(Stage):
 
 def _timed_out(assignment: Assignment, death: Failure) -> Failure:
     """In place of what the worker said as it was stopped."""
+    if death.phase is Phase.QUERYING and death.trouble is Trouble.HOST:
+        return death  # the query may have ended in time, and its result could not be saved
     if death.phase is Phase.QUERYING and isinstance(assignment.work, Attempt):
         limit = format_duration(assignment.work.query.timeout)
         return Failure(

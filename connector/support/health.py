@@ -99,12 +99,12 @@ class Health:
         with self._lock:
             return self._problems.pop(subject, None)
 
-    def forget_all_but(self, activity: Activity) -> None:
+    def forget_all_but(self, *activities: Activity) -> None:
         with self._lock:
             self._problems = {
                 subject: problem
                 for subject, problem in self._problems.items()
-                if subject.activity is activity
+                if subject.activity in activities
             }
 
     def problems(self) -> dict[Subject, Failing]:

@@ -17,6 +17,7 @@ from connector.journal.store import Journal
 from connector.model.content import Content
 from connector.model.errors import ConfigError
 from connector.model.times import Clock
+from tests.support.cluster import EndlessTerm
 from tests.support.servers import eventually
 
 
@@ -32,7 +33,8 @@ def journal_of(address, tmp_path):
 
         def open_journal(epoch, at=address, host="a"):
             (tmp_path / host / "scratch").mkdir(parents=True, exist_ok=True)
-            return journals.enter_context(closing(SharedJournal(tmp_path / host, Clock(), at, epoch)))
+            term = epoch and EndlessTerm(epoch)
+            return journals.enter_context(closing(SharedJournal(tmp_path / host, Clock(), at, term)))
 
         yield open_journal
 

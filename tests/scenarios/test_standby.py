@@ -77,3 +77,57 @@ def test_while_the_journal_is_out_of_reach_nothing_runs_and_no_attempt_is_lost(c
     host.link.mend()
     host.logged("Running slow, attempt 1", times=2)
     assert (stub.wait(waiting).status, stub.get(running).status) == ("Success", "Accepted")
+
+
+def test_a_host_that_was_cut_off_in_a_poll_is_healthy_as_a_standby_and_stops_when_told(cluster, stub):
+    first, second = cluster.start()
+    stub.fault(slow=6, on="polls")
+    cluster.await_takeover(second, first.link.cut)
+    first.link.mend()
+    stub.clear_faults()
+    first.logged("Polling failed")
+    eventually(lambda: first.role == "standby" and not first.problems())
+    second.link.cut()
+    assert second.stop() == 0
+
+
+def test_a_host_that_takes_the_lease_but_cannot_work_leaves_it_to_another(cluster, stub):
+    first, second = cluster.hosts
+    first.run_at_start(
+        """
+        from connector.journal.database import JournalUnavailable
+        from connector.journal.store import Journal
+
+        def refuse(*arguments, **keywords):
+            raise JournalUnavailable("too many connections")
+
+        Journal.recover = refuse
+        """
+    )
+    first.start()
+    eventually(lambda: "too many connections" in first.problems())
+    second.start()
+    assert second.result("echo", "n=1") == b"n\n1\n"
+
+
+def test_a_result_that_cannot_be_saved_in_time_is_not_taken_for_a_slow_query(cluster, stub):
+    host = cluster.hosts[0]
+    host.query("many", COUNT_TO, param__n="integer", timeout="2s", attempts=1)
+    host.run_at_start(
+        """
+        import time
+        from connector.journal.database import JournalUnavailable
+        from connector.journal.shared.spool import SharedSpool
+
+        publish = SharedSpool.publish
+
+        def hang_once(*arguments):
+            SharedSpool.publish = publish
+            time.sleep(2.5)
+            raise JournalUnavailable("the connection was lost")
+
+        SharedSpool.publish = hang_once
+        """
+    )
+    host.start()
+    assert host.result("many", "n=20000").endswith(b"20000\n")

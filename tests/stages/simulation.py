@@ -30,6 +30,7 @@ from connector.support.health import Health
 from connector.support.secrets import Secret
 from connector.worker.execute import Executor
 from connector.worker.progress import ProgressBoard
+from tests.support.cluster import EndlessTerm
 from tests.support.site import parse_csv
 
 FINAL = ("Success", "Rejected")
@@ -278,7 +279,7 @@ class Simulation:
         if self.journal is None:
             prepare(address)
         with closing(Lease(address)) as lease:
-            return SharedJournal(self.folder, self.clock, address, lease.take("the simulation"))
+            return SharedJournal(self.folder, self.clock, address, EndlessTerm(lease.take("the simulation")))
 
     def on_start(self, attempt):
         pass

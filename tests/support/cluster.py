@@ -103,3 +103,16 @@ class Cluster:
         for host in self.hosts:
             host.close()
             host.link.close()
+
+
+class EndlessTerm:
+    """That of a host which never notices that it has lost the lease."""
+
+    def __init__(self, epoch):
+        self.epoch = epoch
+
+    def is_on(self):
+        return True
+
+    def lose(self, cause):
+        pass

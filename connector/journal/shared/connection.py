@@ -23,11 +23,13 @@ from connector.support.secrets import reveal
 
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _LONGEST_QUEUE = 500
+_ASK_IF_WANTED_EVERY_MS = 250
 _DEFAULTS = {
     "application_name": "connector-agent journal",
     "connect_timeout": 2,
     "target_session_attrs": "read-write",  # so that a URL with several hosts follows the primary
     "keepalives_idle": 10,
+    "tcp_user_timeout": 30_000,  # or a link that a firewall has dropped takes 15 minutes to fail
 }
 # Statements are planned once, when the tables may still be empty, and each has an index that suits it.
 _SETTINGS = {
@@ -119,11 +121,14 @@ def rows_of(result: pq.abc.PGresult) -> list[tuple[Any, ...]]:
 class Connection:
     """For one thread at a time. After any error it is closed, since what was committed is then unknown."""
 
-    def __init__(self, address: JournalAddress, seconds: float) -> None:
+    def __init__(
+        self, address: JournalAddress, seconds: float, is_wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        """It waits `seconds` for an answer, and no longer than `is_wanted` is true."""
         self._connection = connect(address)
         self._pq = self._connection.pgconn
         self._pq.enter_pipeline_mode()
-        self._seconds = seconds
+        self._seconds, self._is_wanted = seconds, is_wanted
         self._poll = select.poll()
         self._prepared: dict[bytes, bytes] = {}
         self._queue: list[tuple[bytes, list[bytes | None]]] = []
@@ -184,8 +189,9 @@ class Connection:
 
     def _wait(self, events: int, give_up_at: float) -> None:
         self._poll.register(self._pq.socket, events)
-        if not self._poll.poll(max(give_up_at - time.monotonic(), 0) * 1000):
-            raise psycopg.OperationalError("it doesn't answer")
+        while not self._poll.poll(_ASK_IF_WANTED_EVERY_MS):
+            if time.monotonic() >= give_up_at or not self._is_wanted():
+                raise psycopg.OperationalError("it doesn't answer")
         self._pq.consume_input()
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from connector.journal.database import JournalUnavailable, insert_sql
 from connector.journal.shared.address import JournalAddress
@@ -12,19 +12,27 @@ from connector.journal.shared.connection import Connection
 _LONGEST_STATEMENT = 120.0
 
 
-class PostgresqlDatabase:
-    """A `Database`. Each transaction first takes the journal's lock, and checks that `epoch` is the lease's.
+class Term(Protocol):
+    """A host's spell with the lease."""
 
-    So a host that has lost the lease can change nothing. A command has no epoch, and only takes its turn.
+    epoch: int
+
+    def is_on(self) -> bool: ...
+
+    def lose(self, cause: str) -> None: ...
+
+
+class PostgresqlDatabase:
+    """A `Database`. Each transaction first takes the journal's lock, and checks that its term is the lease's.
+
+    So a host that has lost the lease can change nothing. A command has no term, and only takes its turn.
     """
 
-    def __init__(
-        self, address: JournalAddress, epoch: int | None, failed: Callable[[str], None] = lambda cause: None
-    ) -> None:
-        """`failed` is told if the connection ends. Nothing can be done through this object afterwards."""
-        self._connection = Connection(address, _LONGEST_STATEMENT)
-        self._fence = {"lock": address.lock, "epoch": epoch}
-        self._failed = failed
+    def __init__(self, address: JournalAddress, term: Term | None) -> None:
+        """If the connection ends, the term is lost. Nothing can be done through this object afterwards."""
+        self._term = term
+        self._connection = Connection(address, _LONGEST_STATEMENT, lambda: term is None or term.is_on())
+        self._fence = {"lock": address.lock, "epoch": term.epoch if term else None}
         self._lock = threading.RLock()
         self._after_commit: list[Callable[[], object]] | None = None  # None outside a transaction
         self._is_given_up = False
@@ -39,7 +47,8 @@ class PostgresqlDatabase:
             try:
                 yield self._connection
             except JournalUnavailable as error:
-                self._failed(str(error))
+                if self._term:
+                    self._term.lose(str(error))
                 raise
 
     @contextmanager
@@ -89,7 +98,7 @@ class PostgresqlDatabase:
             return int(self.value(f"{insert_sql(table, *values)} RETURNING number", **values))
 
     def close(self) -> None:
-        """It doesn't wait for a thread that hangs on a cut link. That one ends at its own deadline."""
+        """It doesn't wait for a thread that hangs on a cut link. That one ends when it sees the term over."""
         self._is_given_up = True
         if self._lock.acquire(timeout=1):
             self._connection.close()

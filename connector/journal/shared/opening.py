@@ -1,11 +1,10 @@
 """Opens a shared journal."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from connector.journal.shared.address import JournalAddress
-from connector.journal.shared.database import PostgresqlDatabase
+from connector.journal.shared.database import PostgresqlDatabase, Term
 from connector.journal.shared.moving import has_state
 from connector.journal.shared.schema import prepare
 from connector.journal.shared.spool import SharedSpool
@@ -15,21 +14,14 @@ from connector.model.times import Clock
 
 
 class SharedJournal(Journal):
-    """With an `epoch` it is the active host's. Without, it is a command's."""
+    """With a `term` it is the active host's. Without, it is a command's."""
 
     spool: SharedSpool
 
-    def __init__(
-        self,
-        folder: Path,
-        clock: Clock,
-        address: JournalAddress,
-        epoch: int | None = None,
-        failed: Callable[[str], None] = lambda cause: None,
-    ) -> None:
+    def __init__(self, folder: Path, clock: Clock, address: JournalAddress, term: Term | None = None) -> None:
         # Not `spool`, which may hold the files of a journal that hasn't been moved.
         spool = SharedSpool(folder / "scratch", address)
-        super().__init__(folder, clock, PostgresqlDatabase(address, epoch, failed), spool)
+        super().__init__(folder, clock, PostgresqlDatabase(address, term), spool)
 
     def close(self) -> None:
         super().close()
