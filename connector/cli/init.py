@@ -20,7 +20,9 @@ from connector.config.queries import QUERY_KEYS
 from connector.config.schedules import JOB_KEYS
 from connector.model.errors import ConnectorError
 from connector.remote.settings import PLATFORM_KEYS
+from connector.sources.files import FilesSource
 from connector.sources.registry import SOURCE_KEYS
+from connector.sources.rest.source import RestSource
 from connector.sources.sql.source import SqlSource
 from connector.support.files import create_file
 from connector.support.keys import Key
@@ -44,20 +46,54 @@ def _config_files(state_dir: str | None) -> dict[str, str]:
         "client_certificate": "client.pem",
         "client_key": "client.key",
     }
-    source = {"type": "sql", "url": "postgresql://db.example/plant", "username": "reader"}
-    query = {"source": "plant", "param.NAME": "text", "sql": "SELECT * FROM readings WHERE meter = :NAME"}
-    job = {"query": "readings", "schedule": "30 2 * * *", "param.NAME": "M1"}
-    copy = "Copy this to NAME.properties, and edit the copy."
     return {
         PLATFORM_FILE: _sample("The platform, and this connector's identity.", PLATFORM_KEYS, platform),
         AGENT_FILE: _sample("The agent itself.", AGENT_KEYS, {"state_dir": state_dir} if state_dir else {}),
+        **_examples(),
+    }
+
+
+def _examples() -> dict[str, str]:
+    """A source and a query of each type, and a local job."""
+    copy = "Copy this to NAME.properties, and edit the copy."
+    see_also = "# readings.properties.example has the keys that are not particular to a type of source."
+    source_key = next(key for key in QUERY_KEYS if key.name == "source")
+    return {
         "sources/plant.properties.example": _sample(
-            f"A database. {copy}", [*SOURCE_KEYS, *SqlSource.source_keys], source
+            f"A database. {copy}",
+            [*SOURCE_KEYS, *SqlSource.source_keys],
+            {"type": "sql", "url": "postgresql://db.example/plant", "username": "reader"},
         ),
         "queries/readings.properties.example": _sample(
-            f"A query. {copy}", [*SqlSource.query_keys, *QUERY_KEYS], query
+            f"A query of a database. {copy}",
+            [*SqlSource.query_keys, *QUERY_KEYS],
+            {"source": "plant", "param.NAME": "text", "sql": "SELECT * FROM readings WHERE meter = :NAME"},
         ),
-        "jobs/nightly.properties.example": _sample(f"A local job. {copy}", JOB_KEYS, job),
+        "sources/billing.properties.example": _sample(
+            f"A REST API. {copy}",
+            [*SOURCE_KEYS, *RestSource.source_keys],
+            {"type": "rest", "url": "https://billing.example/api"},
+        ),
+        "queries/invoices.properties.example": _sample(
+            f"A query of a REST API. {copy}\n{see_also}",
+            [source_key, *RestSource.query_keys],
+            {"source": "billing", "path": "/invoices"},
+        ),
+        "sources/exports.properties.example": _sample(
+            f"A folder. {copy}",
+            [*SOURCE_KEYS, *FilesSource.source_keys],
+            {"type": "files", "folder": "/srv/exports"},
+        ),
+        "queries/new-files.properties.example": _sample(
+            f"A query of a folder. {copy}\n{see_also}",
+            [source_key, *FilesSource.query_keys],
+            {"source": "exports", "pattern": "*.xml"},
+        ),
+        "jobs/nightly.properties.example": _sample(
+            f"A local job. {copy}",
+            JOB_KEYS,
+            {"query": "readings", "schedule": "30 2 * * *", "param.NAME": "M1"},
+        ),
     }
 
 

@@ -153,7 +153,7 @@ def test_init_gives_a_folder_that_checks_out_and_never_overwrites(desk, tmp_path
         example.rename(example.with_suffix(""))
     assert "not a distinguished name" in desk.cli("cert", "request", "--subject", "plant", expect=1)
     desk.cli("cert", "request", "--subject", "CN=plant", "--self-signed")
-    assert "queries: 1, jobs: 1" in desk.cli("check", "--offline")
+    assert "Sources: 3, queries: 3, jobs: 1" in desk.cli("check", "--offline")
     (desk.folder / "connector.properties").write_text("# mine")
     assert "Kept" in desk.cli("init") and (desk.folder / "connector.properties").read_text() == "# mine"
     desk.cli("cert", "request", "--subject", "CN=next")
