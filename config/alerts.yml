@@ -6,6 +6,11 @@ groups:
         expr: up{job="connector"} == 0
         for: 5m
         annotations: {summary: "The agent is not running. See `journalctl -u connector`."}
+      # With standby hosts, exactly one of a connector's hosts does the work.
+      - alert: ConnectorNotOneActive
+        expr: sum by (job) (connector_active) != 1
+        for: 2m
+        annotations: {summary: "No host is active, or several are. See `connector status`."}
       - alert: ConnectorStalled
         expr: connector_stalled == 1
         for: 10m

@@ -107,12 +107,14 @@ def _delivery(job: dict[str, Any], progress: dict[str, Any], trouble: str | None
 
 def _open_jobs(jobs: list[dict[str, Any]], agent: dict[str, Any], now: float) -> list[dict[str, Any]]:
     first_in_line = {job["query"]: job for job in reversed(jobs) if job["state"] == "waiting"}
-    return [
-        {key: job[key] for key in ("id", "query", "due", "state")}
-        | {"reason": _reason(job, agent, first_in_line.get(job["query"]) is job, now)}
-        | (agent["progress"].get(job["id"], {}) if job["state"] != "waiting" else {})
-        for job in jobs
-    ]
+    shown = []
+    for job in jobs:
+        entry = {key: job[key] for key in ("id", "query", "due", "state")}
+        entry["reason"] = _reason(job, agent, first_in_line.get(job["query"]) is job, now)
+        if job["state"] != "waiting":
+            entry |= agent["progress"].get(job["id"], {})
+        shown.append(entry)
+    return shown
 
 
 def _pause(pause: Pause) -> dict[str, Any]:
@@ -150,6 +152,14 @@ def _differences(hosts: list[Host]) -> list[Problem]:
     return [Problem("Hosts", message)]
 
 
+def _lost_standby(hosts: list[Host]) -> list[Problem]:
+    """After a takeover all looks well, though the next loss would stop the work."""
+    lost = [host.name for host in hosts if host.role == "lost"]
+    if not lost or any(host.role == "standby" for host in hosts):
+        return []
+    return [Problem("Hosts", f"No host stands by. Start the agent again on {', '.join(lost)}.")]
+
+
 def status_report(config: Configuration) -> dict[str, Any]:
     now = time.time()
     agent = ask_agent(config.agent.state_dir) or _without_agent(config)
@@ -165,7 +175,7 @@ def status_report(config: Configuration) -> dict[str, Any]:
         if host.role == "active" and host.snapshot and agent["role"] != "active":
             active = host.snapshot
             problems += [found | {"what": f"{found['what']}, on {host.name}"} for found in active["problems"]]
-    problems += [problem.as_json() for problem in _differences(saved.hosts)]
+    problems += [problem.as_json() for problem in _differences(saved.hosts) + _lost_standby(saved.hosts)]
     last = {
         name: active["last_success"].get(name) or saved.last_success.get(name) for name in ("poll", "upload")
     }
