@@ -6,6 +6,7 @@ import click
 
 from connector.cli.options import config_option
 from connector.config.load import load_agent
+from connector.daemon.control import ask_agent
 from connector.journal.folder import as_owner, locked, make_folder
 from connector.journal.store import JOURNAL_FILE
 from connector.model.errors import ConfigError, ConnectorError
@@ -30,6 +31,10 @@ def move(config: Path, to: str | None) -> None:
     from connector.journal.shared import moving, schema  # they need psycopg, which is optional
 
     folder, address = agent.state_dir, agent.journal
+    if running := ask_agent(folder):
+        raise ConnectorError(
+            f"The agent is running (process id {running['pid']}). Stop it on every host first."
+        )
     if not folder.exists():
         make_folder(folder)
     with as_owner(folder), locked(folder):
@@ -39,12 +44,16 @@ def move(config: Path, to: str | None) -> None:
             if not is_here:
                 raise ConnectorError(f"There is no journal in {folder} to move.")
             count = moving.move_in(folder, address)
-            click.echo(f"The journal, with {count} jobs, is now in PostgreSQL. Start the agent on each host.")
+            click.echo(
+                f"The journal, with {count} jobs, is now in PostgreSQL. Start the agent on each host; "
+                "the others need no move."
+            )
         else:
             if not moving.has_state(address):
                 raise ConnectorError("PostgreSQL holds no journal of this connector_name to move.")
             count = moving.move_out(folder, address)
             click.echo(
                 f"The journal, with {count} jobs, is now in {folder}. "
-                "Remove journal_url from connector.properties, and start the agent on this host alone."
+                "Remove journal_url from connector.properties, and start the agent on this host alone. "
+                "If it was meant to stay in PostgreSQL, run this command here again."
             )

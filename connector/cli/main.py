@@ -8,7 +8,7 @@ import click
 
 from connector import __version__
 from connector.cli.options import BAD_CONFIGURATION
-from connector.model.errors import ConfigError, ConnectorError
+from connector.model.errors import ConfigError, ConnectorError, quoted, suggestion
 from connector.support.secrets import redact
 
 # Each command is the function of its name, in the module of its name unless it shares one.
@@ -31,6 +31,16 @@ class _Commands(click.Group):
         module = importlib.import_module(f"connector.cli.{_SHARED_MODULES.get(name, name)}")
         command: click.Command = getattr(module, name)
         return command
+
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        """Names the two likely slips, for which Click would only say that there is no such thing."""
+        if words and not context.resilient_parsing:
+            first = words[0]
+            if first.partition("=")[0] == "--config":
+                context.fail("Put --config after the command, as in `connector status --config DIR`.")
+            if not first.startswith("-") and first not in COMMANDS:
+                context.fail(f"There is no command {quoted(first)}.{suggestion(first, COMMANDS)}")
+        return super().parse_args(context, words)
 
 
 @click.group(

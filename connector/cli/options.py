@@ -73,4 +73,5 @@ def read_time(option: str, text: str, zone: ZoneInfo, now: float, direction: int
         return Instant.parse(text, zone).seconds
     except (InputError, ValueError) as error:
         cause = error if isinstance(error, InputError) else f"{quoted(text)} is not a time of day."
-        raise click.BadParameter(f"{cause} A duration like 2h will do too.", param_hint=option) from None
+        others = "A time of day like 06:00, or a duration like 2h, will do too."
+        raise click.BadParameter(f"{cause} {others}", param_hint=option) from None

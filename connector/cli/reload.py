@@ -13,7 +13,7 @@ import click
 from connector.cli.check_items import check_schedule, check_source, local_path, queries_of
 from connector.cli.findings import Finding, Level, exit_code, failures_among, print_findings
 from connector.cli.options import config_option
-from connector.cli.state import open_journal
+from connector.cli.state import open_journal, require_no_older_agent
 from connector.cli.systemd import is_run_by_systemd, use_credentials_of_the_service
 from connector.config.items import AGENT_FILE, PLATFORM_FILE, Configuration
 from connector.config.load import load_configuration
@@ -41,6 +41,7 @@ def reload(config: Path) -> None:
     state_dir = configuration.agent.state_dir
     agent = ask_agent(state_dir)
     if agent is None:
+        require_no_older_agent(state_dir)
         raise ConnectorError(_NOT_RUNNING)
     findings = print_findings(_Changes(configuration, agent).try_all())
     if failures := failures_among(findings):

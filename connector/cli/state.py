@@ -63,7 +63,7 @@ def require_no_older_agent(folder: Path) -> None:
     if not path.exists() or not needs_upgrade(path):
         return
     try:
-        with locked(folder):
+        with as_owner(folder), locked(folder):
             return
     except ConfigError:
         raise

@@ -85,7 +85,7 @@ class Items:
             return items[name.lower()]
         if admit_broken and (problems := self.problems.get(f"{kind} {name.lower()}")):
             raise InputError(f"The {kind} {name} is disabled by an error. {' '.join(problems)}")
-        others = f" There are: {', '.join(sorted(items)[:20])}." if items else " There is none."
+        others = f" There are: {', '.join(sorted(items)[:20])}." if items else ""
         hint = suggestion(name, items) or others
         raise InputError(f"There is no {kind} named {quoted(name)}.{hint}")
 

@@ -11,7 +11,7 @@ from connector.journal.sqlite import needs_upgrade
 OLD_STATE = Path(__file__).parents[1] / "journal/fixtures/journal-1.zip"
 
 
-@pytest.mark.parametrize("command", ["status", "history", "pause", "mark show", "retry 3", "adopt"])
+@pytest.mark.parametrize("command", ["status", "history", "pause", "mark show", "retry 3", "adopt", "reload"])
 def test_its_journal_is_not_upgraded_until_it_has_stopped(desk, run, command):
     shutil.unpack_archive(OLD_STATE, desk.state)
     with locked(desk.state):  # as that agent does
