@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from connector.cli.check_items import local_path
 from connector.cli.findings import Finding, Level, try_step
 from connector.cli.state import has_journal, open_journal
 from connector.cli.systemd import SERVICE_USER
@@ -15,7 +16,6 @@ from connector.config.items import AGENT_FILE, FOLDERS, PLATFORM_FILE, Configura
 from connector.journal.folder import user_name
 from connector.model.units import format_size
 from connector.results.spool import JOURNAL_RESERVE
-from connector.sources.sql.address import parse_address
 from connector.support.secrets import Secret, is_reference
 
 _READ, _WRITE, _ENTER = 4, 2, 1
@@ -67,10 +67,7 @@ def _files_read(config: Configuration) -> list[Path]:
             paths += folder.glob(pattern)
     for source in config.items.sources.values():
         paths += [value for value in source.options.values() if isinstance(value, Path)]
-        if source.type == "sql":
-            address = parse_address(source.options, with_password=False)
-            if address.engine == "sqlite":
-                paths.append(Path(address.database))
+        paths.append(local_path(source))
     return [path for path in dict.fromkeys(paths) if path and _exists(path)]
 
 

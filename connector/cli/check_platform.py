@@ -37,8 +37,10 @@ def _failed_step(failure: HttpFailure) -> str:
 
 def _first_page(settings: PlatformSettings, requests: RequestObject) -> Iterator[Finding]:
     """One real poll. Where it fails tells which of the steps before that worked."""
-    steps = {
-        **({"proxy": f"{settings.proxy.url} lets us through."} if settings.proxy else {}),
+    steps = {}
+    if settings.proxy:
+        steps["proxy"] = f"{settings.proxy.url} lets us through."
+    steps |= {
         "connection": f"{urlsplit(settings.service_url).netloc} answers.",
         "TLS": "The platform's certificate is trusted.",
         "certificate accepted": "The platform accepts ours.",

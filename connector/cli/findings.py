@@ -14,6 +14,8 @@ from connector.worker.execute import as_failure
 
 
 class Level(IntEnum):
+    """How grave a finding is."""
+
     OK = 0
     NOTE = 1
     FAILED = 2

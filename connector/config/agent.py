@@ -48,6 +48,8 @@ AGENT_KEYS = (
 
 @dataclass(frozen=True)
 class AgentSettings:
+    """What connector.properties says."""
+
     state_dir: Path
     timezone: ZoneInfo
     max_concurrent_jobs: int

@@ -43,6 +43,11 @@ def _entries(folder: Path, name: str | None = None) -> list[Path]:
     return [path for path in paths if name is None or path.name.lower() == name.lower()]
 
 
+def _require_readable(folder: Path) -> None:
+    """So that a missing folder is reported as that, and not as a fault in one of its files."""
+    _entries(folder)
+
+
 def _values(paths: list[Path]) -> dict[str, str]:
     """The keys in a properties file, of which there should be one or none."""
     if not paths:
@@ -89,7 +94,7 @@ def _top_values(folder: Path, name: str, other_file: str, other_keys: tuple[Key,
 
 
 def load_agent(folder: Path) -> AgentSettings:
-    _entries(folder)
+    _require_readable(folder)
 
     def read() -> AgentSettings:
         values = _top_values(folder, AGENT_FILE, PLATFORM_FILE, PLATFORM_KEYS)
@@ -99,7 +104,7 @@ def load_agent(folder: Path) -> AgentSettings:
 
 
 def load_platform(folder: Path) -> PlatformSettings:
-    _entries(folder)
+    _require_readable(folder)
     return _in_file(
         folder / PLATFORM_FILE,
         lambda: read_platform(_top_values(folder, PLATFORM_FILE, AGENT_FILE, AGENT_KEYS), folder),
@@ -114,13 +119,13 @@ def load_file_format(folder: Path) -> Format:
         ours = {key: text for key, text in values.items() if key.lower().startswith(("csv.", "max_file"))}
         return with_file_keys(Format(), read_keys(ours, FILE_KEYS, folder))
 
-    _entries(folder)
+    _require_readable(folder)
     return _in_file(folder / PLATFORM_FILE, read)
 
 
 def load_configuration(folder: Path) -> Configuration:
     """Raises one error with the problems of both top files. Those of items only disable them."""
-    _entries(folder)
+    _require_readable(folder)
     problems: list[str] = []
     try:
         platform = load_platform(folder)
