@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from rich import progress
+from rich.console import Console
 
 from connector.cli.options import config_option, pairs_argument
 from connector.config.load import load_agent, load_file_format, load_items
@@ -173,9 +175,6 @@ def _progress(name: str, wanted: bool) -> Iterator[ShowSize]:
     if not wanted:
         yield lambda size: None
         return
-    from rich import progress
-    from rich.console import Console
-
     with progress.Progress(
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),

@@ -8,16 +8,20 @@ from typing import Protocol
 from connector.journal.database import JournalUnavailable
 from connector.support.health import Activity, Health, Subject
 
-_WRITING_JOURNAL = Subject(Activity.WRITING_JOURNAL)
+WRITING_JOURNAL = Subject(Activity.WRITING_JOURNAL)
 
 
 class Sleeper(Protocol):
+    """What a loop waits on between its steps."""
+
     def wait(self, seconds: float) -> None: ...
 
     def wake(self) -> None: ...
 
 
 class Bell:
+    """The plainest `Sleeper`. A ring during a step ends the next wait at once."""
+
     def __init__(self) -> None:
         self._event = threading.Event()
 
@@ -75,11 +79,11 @@ class Loop(threading.Thread):
             if self._stops:  # its journal was closed under it
                 return 0
             self._journal_failed = True
-            self._health.failed(_WRITING_JOURNAL, error)
+            self._health.failed(WRITING_JOURNAL, error)
             return 1
         if self._journal_failed:
             self._journal_failed = False
-            self._health.succeeded(_WRITING_JOURNAL)
+            self._health.succeeded(WRITING_JOURNAL)
         return pause
 
     def stop(self) -> None:

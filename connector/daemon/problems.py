@@ -26,6 +26,8 @@ _ROWS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Problem:
+    """One that is `stalled` makes the agent unhealthy. The others are warnings."""
+
     what: str
     message: str
     stalled: bool = False

@@ -86,8 +86,7 @@ def config_digest(config: Configuration) -> str:
     ]
     for name, source in sorted(items.sources.items()):
         url = source.options.get("url")
-        address = re.sub(
-            r"//.*@|[?;].*", "", url.text if isinstance(url, Secret) else str(url)
-        )  # with no login
-        shared.append((name, source.type, source.timezone, source.wait, address))
+        address = url.text if isinstance(url, Secret) else str(url)
+        without_login = re.sub(r"//.*@|[?;].*", "", address)
+        shared.append((name, source.type, source.timezone, source.wait, without_login))
     return hashlib.sha256(repr(shared).encode()).hexdigest()[:12]

@@ -11,6 +11,7 @@ from connector import __version__
 from connector.daemon.agent import Agent
 from connector.daemon.assembly import assemble
 from connector.daemon.front import Front
+from connector.daemon.loops import WRITING_JOURNAL
 from connector.daemon.sharing_workers import SharingWorkers
 from connector.daemon.snapshot import config_digest
 from connector.daemon.supervisor import Interrupted, Supervisor
@@ -19,14 +20,13 @@ from connector.journal.shared.address import JournalAddress
 from connector.journal.shared.lease import Lease, Member
 from connector.journal.shared.opening import SharedJournal, open_for_command
 from connector.model.errors import ConnectorError
-from connector.support.health import Activity, Subject
+from connector.support.health import Activity
 from connector.support.logs import log
 from connector.worker.pool import WorkerPool
 
 _LOOK_EVERY = 0.25
 _BEAT_EVERY = 1.0
 _RENEWALS_IN_A_LEASE = 4
-_WRITING_JOURNAL = Subject(Activity.WRITING_JOURNAL)
 
 
 class RenewedTerm:
@@ -117,7 +117,7 @@ class Standby:
 
     def _rest(self, cause: Exception) -> None:
         """A host that can take the lease but can't work must let it run out, so that another gets it."""
-        self._front.health.failed(_WRITING_JOURNAL, cause)
+        self._front.health.failed(WRITING_JOURNAL, cause)
         self._rests_until = time.monotonic() + self._address.lease + 1
 
     def _try_to_take_over(self) -> bool:
@@ -134,9 +134,9 @@ class Standby:
                 return False
             epoch = self._lease.take(self._member.holder)
         except JournalUnavailable as error:
-            self._front.health.failed(_WRITING_JOURNAL, error)
+            self._front.health.failed(WRITING_JOURNAL, error)
             return False
-        self._front.health.succeeded(_WRITING_JOURNAL)
+        self._front.health.succeeded(WRITING_JOURNAL)
         self._term = RenewedTerm(self._address, epoch, asked_at, self._supervisor) if epoch else None
         return self._term is not None
 
@@ -159,7 +159,9 @@ class Standby:
             with closing(SharedJournal(self._folder, front.clock, self._address, term)) as journal:
                 pool = WorkerPool(journal.spool.folder)
                 workers = SharingWorkers(pool, journal.spool, pool.wake)
-                agent = assemble(front, self._supervisor, journal, pool, workers, once, is_resumed)
+                agent = assemble(
+                    front, self._supervisor, journal, pool, workers, once=once, is_resumed=is_resumed
+                )
                 threading.Thread(
                     target=term.keep_beating, args=(self._beat,), name="heartbeat", daemon=True
                 ).start()

@@ -14,6 +14,8 @@ from connector.support.logs import log
 
 
 class Event(Enum):
+    """What ends a wait of the main thread."""
+
     RELOAD = auto()
     STOP = auto()
     CRASH = auto()
@@ -50,6 +52,8 @@ class Interrupted(Exception):
 
 
 class Supervisor:
+    """Every wait of the main thread goes through it, so that signals and the watchdog are seen to."""
+
     def __init__(
         self,
         events: Events,

@@ -65,6 +65,8 @@ class Bells:
 
 @dataclass
 class Storage:
+    """What the parts of one journal share."""
+
     database: Database
     spool: Spool
     clock: Clock

@@ -37,6 +37,8 @@ _FINISHED = columns_of(Finished, "jobs")
 
 
 class Lifecycle(Part):
+    """The only code that changes the state of a job."""
+
     def __init__(self, storage: Storage, lines: Lines, outbox: Outbox, marks: Marks, statuses: Statuses):
         super().__init__(storage)
         self._lines, self._outbox, self._marks, self._statuses = lines, outbox, marks, statuses

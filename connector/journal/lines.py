@@ -12,6 +12,8 @@ _REVISION = columns_of(Revision, "jobs")
 
 
 class Lines(Part):
+    """Also finds the running jobs for dispatch, and the revisions of a request for intake."""
+
     def refresh(self, queries: Iterable[str]) -> None:
         """For `Lifecycle`, after jobs of these queries have begun or ceased to wait."""
         for query in queries:

@@ -18,6 +18,8 @@ _IN_TURN = f"""NOT EXISTS (
 
 
 class Waiting(NamedTuple):
+    """As much of a file as it takes to choose the next to send."""
+
     number: int
     query: str
     size: int
@@ -25,6 +27,8 @@ class Waiting(NamedTuple):
 
 @dataclass(frozen=True)
 class Unsent:
+    """A file that is about to be tried."""
+
     number: int
     job: int
     job_id: str
@@ -75,12 +79,12 @@ class Outbox(Part):
         name, content_type, original_name = row[6:9]
         content = Content(*row[9:])
         upload = Upload(
-            name,
-            content_type,
-            content.size,
-            content.digest,
-            partial(self._storage.spool.open, content),
-            original_name,
+            name=name,
+            content_type=content_type,
+            size=content.size,
+            digest=content.digest,
+            open=partial(self._storage.spool.open, content),
+            original_name=original_name,
         )
         is_intact = self._storage.spool.holds(content)
         return Unsent(number, job, job_id, query, own_handler, bool(may_be_there), upload, is_intact)

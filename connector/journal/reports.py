@@ -55,13 +55,11 @@ class Reports(Part):
         return list(self._db.rows("SELECT query, outcome, count, last_at FROM outcomes ORDER BY 1, 2"))
 
     def outbox(self) -> dict[str, int]:
-        figures = []
-        for condition in ("refusal IS NULL", "refusal IS NOT NULL"):
-            figures += self._db.rows(f"SELECT count(*), coalesce(sum(size), 0) FROM files WHERE {condition}")[
-                0
-            ]
-        figures.append(self._db.value("SELECT count(*) FROM statuses"))
-        return dict(zip(OUTBOX_FIGURES, map(int, figures), strict=True))
+        figures = {}
+        for kind, condition in (("unsent", "refusal IS NULL"), ("refused", "refusal IS NOT NULL")):
+            [(files, size)] = self._db.rows(f"SELECT count(*), sum(size) FROM files WHERE {condition}")
+            figures |= {f"{kind}_files": files, f"{kind}_bytes": size or 0}
+        return figures | {"unsent_statuses": self._db.value("SELECT count(*) FROM statuses")}
 
     def open_jobs(self, limit: int) -> list[dict[str, Any]]:
         """Running and delivering jobs first, then those that wait, by time."""

@@ -15,6 +15,8 @@ _ROW = columns_of(StatusRow, "statuses")
 
 @dataclass(frozen=True)
 class StatusFile:
+    """It is saved before it is sent, so that a repeat has the same name and bytes."""
+
     name: str
     body: bytes
     layout: str | None  # a digest of the settings that shaped it
@@ -23,6 +25,8 @@ class StatusFile:
 
 @dataclass(frozen=True)
 class SetAside:
+    """A status row that the platform has refused."""
+
     request_id: str
     status: str
     at: float

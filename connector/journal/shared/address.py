@@ -10,6 +10,8 @@ from connector.support.secrets import Secret
 
 @dataclass(frozen=True)
 class JournalAddress:
+    """The settings of a shared journal."""
+
     url: Secret
     username: str | None
     password: Secret | None
@@ -31,6 +33,8 @@ class JournalAddress:
 
 @dataclass(frozen=True)
 class Host:
+    """An agent, as its last heartbeat described it."""
+
     name: str
     state_dir: str
     role: str  # active, standby, stopped or lost
