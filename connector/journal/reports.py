@@ -55,7 +55,7 @@ class Reports(Part):
         return list(self._db.rows("SELECT query, outcome, count, last_at FROM outcomes ORDER BY 1, 2"))
 
     def outbox(self) -> dict[str, int]:
-        figures = {}
+        figures: dict[str, int] = {}
         for kind, condition in (("unsent", "refusal IS NULL"), ("refused", "refusal IS NOT NULL")):
             [(files, size)] = self._db.rows(f"SELECT count(*), sum(size) FROM files WHERE {condition}")
             figures |= {f"{kind}_files": files, f"{kind}_bytes": size or 0}
