@@ -1,21 +1,21 @@
 """The journal in PostgreSQL against the one in SQLite."""
 
 import os
-from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.rig import QUERY, Rig, peak_pss
+from benchmarks.extraction import ALL_ROWS
+from benchmarks.rig import Lines, Rig, peak_pss
 from benchmarks.speed import backlog_rate
 from tests.support.servers import Postgresql
 from tests.support.site import Site
 
 
-def standby(rig: Rig) -> Iterator[tuple[str, str]]:
+def standby(rig: Rig) -> Lines:
     server = rig.postgresql
 
     def with_rows(site: Site) -> None:
         site.source("big", **server.keys())
-        site.query("rows", QUERY.format(":n"), "big", param__n="integer")
+        site.query("rows", ALL_ROWS, "big")
 
     def on_shared_journal(site: Site) -> None:
         with_rows(site)
@@ -29,7 +29,9 @@ def standby(rig: Rig) -> Iterator[tuple[str, str]]:
             "Shared journal: backlog",
             f"{ratio:.2f} of the rate on SQLite ({ours:.0f} against {theirs:.0f})",
         )
-        on_shared, on_local = (partial(rig.request, site, "rows", "n=0") for site in (shared, local))
+        on_shared, on_local = (
+            partial(rig.request, site, "rows", "", rows=1_000_000) for site in (shared, local)
+        )
         ours, theirs, ratio = rig.paired(on_shared, on_local)
         yield (
             "Shared journal: a million rows",

@@ -74,7 +74,7 @@ def set_mark(config: Path, name: str, value: str, values: dict[str, Any]) -> Non
 @config_option
 @click.argument("name", metavar="QUERY")
 def keep(config: Path, name: str) -> None:
-    """Go on from the mark, though the query's column, source or address has changed.
+    """Go on from the mark, though the clock was behind it or the query's column or source has changed.
 
     Only if the rows are the same ones. Otherwise the mark would hide rows that were never sent.
     """

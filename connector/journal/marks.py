@@ -15,6 +15,7 @@ from connector.model.marks import Mark, MarkOwner
 
 ANY_PARAMETERS = "*"
 _IN_EFFECT = 0  # in place of the number of a job that proposes it
+_DOUBT = "doubt"  # in a mark's origin: why it may hide rows
 _OF_OWNER = "query = :query AND parameters = :parameters"
 # So that one status row can hold their names beside the job's own. The next Success names the rest.
 _MOST_ARRIVALS_TAKEN_OVER = 400
@@ -27,15 +28,24 @@ class Marks(Part):
         return list(self._db.rows(sql))
 
     def keep(self, query: str) -> bool:
-        """Lets the query's marks go on under whatever definition its next run has."""
+        """Lets the query's marks go on, free of doubt, under whatever definition its next run has."""
         return bool(
             self._db.count_changes("UPDATE marks SET origin = NULL WHERE query = :query", query=query)
+        )
+
+    def doubt(self, owner: MarkOwner, cause: str) -> None:
+        """From now on the mark holds its jobs, until it is kept or replaced."""
+        self._db.change(
+            f"UPDATE marks SET origin = :origin WHERE {_OF_OWNER} AND job = 0",
+            origin=json.dumps({_DOUBT: cause}),
+            query=owner.query,
+            parameters=owner.parameters,
         )
 
     # The rest is for `Lifecycle`, which calls it inside its transactions.
 
     def in_effect(self, owner: MarkOwner) -> Mark:
-        """Raises HostTrouble if the mark was made under another definition of the query."""
+        """Raises HostTrouble if the mark is in doubt, or was made under another definition of the query."""
         key = {"query": owner.query, "parameters": owner.parameters}
         rows = self._db.rows(
             """SELECT value, since, spool_key, origin FROM marks
@@ -158,6 +168,8 @@ class Marks(Part):
 
 
 def _require_same_origin(owner: MarkOwner, origin: Mapping[str, str]) -> None:
+    if _DOUBT in origin:
+        raise HostTrouble(origin[_DOUBT])
     changes = [
         f"its {name} was {before}, and is now {owner.origin[name]}"
         for name, before in origin.items()

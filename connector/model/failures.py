@@ -34,6 +34,7 @@ class Failure:
     message: str
     phase: Phase = Phase.QUERYING
     room: int = 0  # if its result filled the disk: the bytes that it had, which were not enough
+    doubts_mark: bool = False
 
 
 class TypedError(ConnectorError):
@@ -76,6 +77,10 @@ class HostTrouble(TypedError):
     """Something on this machine needs mending. The job waits for that, and keeps its attempts."""
 
     trouble = Trouble.HOST
+
+
+class MarkInDoubt(HostTrouble):
+    """The mark may hide rows. Time doesn't mend that, so its jobs wait for the operator's word."""
 
 
 def trouble_of(error: BaseException) -> Trouble:

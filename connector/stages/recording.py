@@ -45,6 +45,8 @@ class Recorder(Stage):
             failure = _timed_out(assignment, report) if assignment.stopping else report
             if failure.phase is Phase.QUERYING and failure.trouble is not Trouble.LOGIN:
                 self._outages.got_past(assignment, but_its_query=as_outage(failure) is not None)
+            if failure.doubts_mark and assignment.mark_owner:
+                self._journal.marks.doubt(assignment.mark_owner, failure.message)
             self.record_failure(job, attempt, failure)
         self._journal.afterwards(partial(self._journal.spool.remove_run, attempt.key))
 

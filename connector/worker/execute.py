@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from connector.model.attempts import Attempt, Connected, Probe
 from connector.model.errors import ConnectorError
-from connector.model.failures import Failure, Phase, Trouble, Unreachable, trouble_of
+from connector.model.failures import Failure, MarkInDoubt, Phase, Trouble, Unreachable, trouble_of
 from connector.model.results import Result
 from connector.model.sources import SourceSettings
 from connector.model.times import Clock
@@ -44,7 +44,7 @@ class Executor:
             failure = as_failure(error, self._board.read().phase)
             if isinstance(work, Attempt) and failure.phase is Phase.QUERYING and _is_full_disk(error):
                 return self._blame_for_full_disk(work, failure)
-            return failure
+            return replace(failure, doubts_mark=isinstance(error, MarkInDoubt))
         finally:
             self._in_use = None
 

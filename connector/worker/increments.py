@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 
 from connector.model.attempts import Attempt
 from connector.model.errors import quoted
-from connector.model.failures import HostTrouble
+from connector.model.failures import HostTrouble, MarkInDoubt
 from connector.model.increments import Incremental, MarkValue, Since, parse_mark
 from connector.model.marks import Mark
 from connector.model.results import ResultFile
@@ -83,11 +83,11 @@ def start_increment(attempt: Attempt, sent: SentRows, zone: ZoneInfo, now: float
     earlier_mark = replace(attempt.mark, value=sent.complete_from, since=sent.complete_from)
     increment = Increment(query.incremental, earlier_mark, zone)
     if increment.is_ahead_of(now):
-        raise HostTrouble(
+        raise MarkInDoubt(
             f"the mark of {query.name}, {attempt.mark.value}, is ahead of the clock, {format_time(now)}, so "
-            "it would hide new rows. A stray value or a wrong clock has put it there. If this host's clock "
-            f"and the source's timezone are right, run `connector mark set {query.name} TIME` with the last "
-            "time up to which the platform has every row."
+            "it would hide new rows. If this host's clock is behind, or the source's timezone is wrong, mend "
+            f"that and run `connector mark keep {query.name}`. If not, run `connector mark set {query.name} "
+            "TIME` with the last time up to which the platform has every row."
         )
     sent.has_changed = True
     return increment

@@ -1,0 +1,56 @@
+"""A mark that may hide rows holds its jobs until the operator has decided."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from connector.worker import increments
+from tests.support.servers import eventually
+
+DAY = 86_400
+SQL = "SELECT id, at FROM t WHERE at >= :since"
+INCREMENT = {"incremental__column": "at", "incremental__key": "id", "incremental__start": "2026-01-01"}
+
+
+@pytest.mark.parametrize("was_behind", [False, True], ids=["it was ahead", "it was behind"])
+def test_a_mark_that_the_clock_has_caught_up_with_still_holds(desk, simulate, monkeypatch, was_behind):
+    monkeypatch.setattr(increments, "MOST_ROWS_FOR_GOING_BACK", 0)  # as with many rows
+    desk.query("new", SQL, **INCREMENT)
+    desk.sqlite("INSERT INTO t VALUES (1, '2026-03-05 12:00:00')")
+    sim = simulate(now=datetime(2026, 3, 5, 12, tzinfo=UTC).timestamp())
+    sim.platform.queue("new", sim.clock.now() - 1, parameters="")
+    sim.work()
+
+    sim.clock.seconds -= DAY
+    request = sim.platform.queue("new", sim.clock.now() - 1, parameters="")
+    sim.work(seconds=10)
+    sim.clock.seconds += 2 * DAY
+    written_at = "2026-03-06 12:00:00" if was_behind else "2026-03-04 13:00:00"
+    desk.sqlite(f"INSERT INTO t VALUES (2, '{written_at}')")
+    sim.work(seconds=10)
+    assert request.status == "Accepted"
+    assert any("connector mark set new TIME" in problem.message for problem in sim.problems())
+
+    if was_behind:
+        sim.journal.marks.keep("new")
+    else:
+        sim.journal.jobs.set_mark("new", "*", "2026-03-04 12:00:00")
+    sim.work(seconds=10)
+    assert request.status == "Success"
+    assert sum(body.count(f"2,{written_at}".encode()) for body in sim.platform.results()) == 1
+
+
+def test_a_source_that_has_moved_goes_on_after_mark_keep(site, stub):
+    site.query("new", SQL, **INCREMENT)
+    site.sqlite("INSERT INTO t VALUES (1, '2026-03-05 12:00:00')")
+    site.start()
+    assert site.result("new") == b"id,at\n1,2026-03-05 12:00:00\n"
+    site.sqlite("INSERT INTO t VALUES (2, '2026-03-05 13:00:00')")
+    (site.folder / "data.db").rename(site.folder / "moved.db")
+    site.source("db", url="sqlite:///moved.db")
+    site.cli("reload")
+    request_id = stub.request("new")
+    eventually(lambda: "connector mark keep new" in site.problems())
+    site.cli("mark", "keep", "new")
+    assert stub.wait(request_id).status == "Success"
+    assert stub.result(request_id) == b"id,at\n2,2026-03-05 13:00:00\n"
