@@ -200,6 +200,11 @@ def _cast(texts: Any, arrow_type: Any) -> Any:
     if pa.types.is_time(arrow_type):
         stamps = pc.binary_join_element_wise("1970-01-01", texts, " ")
         return stamps.cast(pa.timestamp(arrow_type.unit)).cast(arrow_type)
+    if pa.types.is_timestamp(arrow_type) and arrow_type.unit == "ns":
+        # Older releases of Arrow wrap such a time around, with no error.
+        extremes = filter(None, pc.min_max(texts).as_py().values())
+        if not all("1678" <= text < "2262" for text in extremes):
+            raise pa.ArrowInvalid("it may be out of the range of nanoseconds")
     return texts.cast(arrow_type)
 
 
