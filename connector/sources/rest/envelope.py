@@ -55,6 +55,7 @@ class Member:
     siblings: Mapping[str, Any]  # the object that it is in
     is_about_reply: bool  # it is at the top, beside the rows, or in an object like `meta`
     is_header: bool = False
+    is_cursor: bool = False  # `paging.next` names it, so its "NO" is a place, like Norway
 
     @property
     def number(self) -> int | None:
@@ -63,6 +64,8 @@ class Member:
     @property
     def truth(self) -> bool | None:
         """Its value as a yes or a no, if it is written as one."""
+        if self.is_cursor and isinstance(self.value, str):
+            return None
         word = str(self.value).lower() if isinstance(self.value, bool | str) else ""
         if word in ("true", "yes", "y"):
             return True

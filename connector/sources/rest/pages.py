@@ -24,7 +24,7 @@ class Page:
 
 def read_page(reply: Reply, plan: RestPlan) -> Page:
     if reply.status == 204:
-        return Page(reply, None, [], read_signs(reply, [], [], "", plan.ignored))
+        return Page(reply, None, [], read_signs(reply, [], [], "", plan))
     document = read_document(reply)
     if is_one_row(document, plan.rows):
         return _page_of_one_row(reply, document, plan)
@@ -36,7 +36,7 @@ def read_page(reply: Reply, plan: RestPlan) -> Page:
         raise
     refuse_reported_errors(members, has_rows=bool(rows))
     refuse_error_as_row(rows, plan.ignored)
-    return Page(reply, document, rows, read_signs(reply, members, rows, plan.rows or "", plan.ignored))
+    return Page(reply, document, rows, read_signs(reply, members, rows, plan.rows or "", plan))
 
 
 def _page_of_one_row(reply: Reply, row: dict[str, Any], plan: RestPlan) -> Page:
@@ -48,4 +48,4 @@ def _page_of_one_row(reply: Reply, row: dict[str, Any], plan: RestPlan) -> Page:
     about_more = []
     if any(isinstance(member.value, list) for member in members):  # it may be one page of that list
         about_more = [member for member in members if member.words & words_of("next more truncated")]
-    return Page(reply, row, [row], read_signs(reply, about_more, [row], "", plan.ignored))
+    return Page(reply, row, [row], read_signs(reply, about_more, [row], "", plan))

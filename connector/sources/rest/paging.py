@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -192,6 +193,7 @@ class _ByCursor(Pager):
 
     advice = "No cursor was found. Set paging.next to where it is."
     _cursor: Any = None
+    _key_names: set[str] | None = None  # the members of the last row that every cursor so far was equal to
 
     def _following(self, page: Page) -> HttpRequest | None:
         cursor = find(page.document, str(self._paging.next))
@@ -199,12 +201,28 @@ class _ByCursor(Pager):
             cursor = page.reply.headers.get(str(self._paging.next))
         # Some APIs give a cursor with every page, and say in another way that it is the last.
         has_stopped = cursor == self._cursor and not page.rows
-        if not leads_somewhere(cursor) or has_stopped or _is_plainly_last(page.signs):
+        is_place = self._is_key_of_last_row(cursor, page.rows) or leads_somewhere(cursor)
+        if not is_place or has_stopped or _is_plainly_last(page.signs):
             return None
         if not isinstance(cursor, str) and not self._paging.in_body:
             raise SourceError(f"{self._paging.next} is not text or a number. Set paging.next to the cursor.")
         self._cursor = cursor
         return self._maker.request(position=cursor)
+
+    def _is_key_of_last_row(self, cursor: Any, rows: Sequence[Any]) -> bool:
+        """If so, 0 or "none" is a place like any other, and not a way to say that there are no more."""
+        if not (rows and cursor and isinstance(cursor, str)):
+            return False
+        if "-1" in str(self._paging.next).split("."):
+            return True
+        *earlier, last = (row if isinstance(row, dict) else {"": row} for row in rows)
+        names = {
+            name
+            for name, value in last.items()
+            if value == cursor and all(row.get(name) != cursor for row in earlier)
+        }
+        self._key_names = names if self._key_names is None else names & self._key_names
+        return bool(self._key_names)
 
     def _pointers_left(self, page: Page) -> list[str]:
         return [path for path in super()._pointers_left(page) if path != self._paging.next]

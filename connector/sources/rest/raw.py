@@ -70,7 +70,7 @@ def _checked_chunks(stream: Stream, plan: RestPlan) -> Iterator[bytes]:
 def _require_whole(reply: Reply, members: list[Member], plan: RestPlan, most_rows: int | None) -> None:
     if plan.paging.mode == "none":
         return
-    signs = read_signs(reply, members, [], "", plan.ignored)
+    signs = read_signs(reply, members, [], "", plan)
     paths = signs.pointers + signs.flags
     if not signs.total:
         paths += signs.hints

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -18,6 +18,7 @@ from connector.sources.rest.envelope import (
     whole_number,
     words_of,
 )
+from connector.sources.rest.plan import RestPlan
 
 _ROWS = vocabulary(
     "result results record records row rows item items entry entries element elements hit hits match matches "
@@ -70,9 +71,13 @@ class Signs:
 
 
 def read_signs(
-    reply: Reply, members: Sequence[Member], rows: Sequence[Any], rows_path: str, ignored: Collection[str]
+    reply: Reply, members: Sequence[Member], rows: Sequence[Any], rows_path: str, plan: RestPlan
 ) -> Signs:
-    members = [*members, *header_members(reply.headers, ignored)]
+    cursor = str(plan.paging.next).lower() if plan.paging.mode == "cursor" else None
+    members = [
+        replace(member, is_cursor=member.path.lower() == cursor)
+        for member in [*members, *header_members(reply.headers, plan.ignored)]
+    ]
     nouns = _ROWS | _names_for(rows_path, reply.url)
     asked = dict(parse_qsl(urlsplit(reply.url).query))
     last_flags = [member for member in members if _says_last(member, nouns)]
@@ -88,7 +93,7 @@ def read_signs(
                 _add_pointer(signs, member)
         elif _is_cursor(member) and leads_somewhere(member.value) and member.value not in asked.values():
             signs.hints.append(member.path)
-    _add_standard_headers(signs, reply, ignored)
+    _add_standard_headers(signs, reply, plan.ignored)
     # A null `next` or a true `done` speaks for the end, though not against a pointer.
     has_end = any(_is_pointer(member, nouns) or _is_done(member, nouns) for member in members)
     if signs.says_last or has_end:
@@ -96,7 +101,7 @@ def read_signs(
     elif rows and "Link" not in reply.headers and not any(member.words & _CURSORS for member in members):
         # With nothing else to go by, a page that is exactly full has probably been cut at its limit.
         signs.hints += [each.path for each in members if _is_page_size(each) and each.number == len(rows)]
-    if reply.status == 206 and signs.total is None and "content-range" not in ignored:
+    if reply.status == 206 and signs.total is None and "content-range" not in plan.ignored:
         signs.flags.append("Content-Range")
     return signs
 

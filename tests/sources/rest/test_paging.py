@@ -74,6 +74,26 @@ def test_a_cursor_may_be_the_last_rows_id(api, worker):
     assert worker.text(path="x", rows="data", **keys) == ALL
 
 
+@pytest.mark.parametrize("place", ["next", "items.-1.key", "X-Next"])
+@pytest.mark.parametrize("key", ["NO", "N", "yes", "none", "false", 0, -1])
+def test_a_cursor_that_is_a_rows_key_is_followed_whatever_it_reads_like(api, worker, key, place):
+    pages = {None: ["a", key], str(key): ["z"], "z": []}
+
+    def answer(call):
+        keys = pages[call.query.get("offset")]
+        following = keys[-1] if keys else ""
+        body = {"items": [{"key": each} for each in keys], **({"next": following} if place == "next" else {})}
+        call.reply(200, json.dumps(body), **({"X_Next": str(following)} if place == "X-Next" else {}))
+
+    api(answer)
+    assert worker.text(path="x", rows="items", paging__next=place, **CURSOR) == f"key\na\n{key}\nz\n"
+
+
+def test_a_cursor_of_0_ends_a_scan_though_the_last_row_holds_a_0(api, worker):
+    api(lambda call: {"items": [{"n": 0}], "next": 0} if call.query else {"items": [{"n": 1}], "next": 17})
+    assert worker.text(path="x", rows="items", paging__next="next", **CURSOR) == "n\n1\n0\n"
+
+
 def test_a_post_can_page_in_its_body(api, worker):
     server = api(two_at_a_time(lambda following: {}))
     keys = {"paging": "offset", "paging__in": "body", "paging__parameter": "paging.offset", "paging__size": 2}
