@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Tests start a thousand processes. Where PYTHONDONTWRITEBYTECODE is set, each would compile the source anew.
+COMPILE = $(BIN)/python -m compileall -q connector platform_stub
 
 .PHONY: demo test lint bench chaos
 
@@ -9,7 +11,8 @@ demo: $(VENV)/.all
 
 # More workers than cores, since most tests wait for other processes.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+	$(COMPILE)
+	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -18,9 +21,11 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.all
+	$(COMPILE)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 chaos: $(VENV)/.all
+	$(COMPILE)
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 $(BIN)/python:
