@@ -17,6 +17,7 @@ from platform_stub.testing import Stub
 from tests.support.servers import Mariadb, Postgresql, eventually, program
 from tests.support.site import Site
 
+BACKLOG = 2000
 # What a measure gives: a label and a figure for each line of the report.
 Lines = Iterator[tuple[str, str]]
 
@@ -72,6 +73,14 @@ def cpu_seconds(pid: int) -> float:
     return (
         sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
     )
+
+
+def backlog_rate(site: Site, count: int = BACKLOG) -> float:
+    time.sleep(1)  # lets the limit of ten scans a second run out
+    requests = [("echo", f"n={n}", None) for n in range(count)]
+    start, ids = time.perf_counter(), site.stub.request_many(requests)
+    site.stub.wait(ids[-1], "Success", timeout=900)
+    return count / (time.perf_counter() - start)
 
 
 class Rig:

@@ -4,8 +4,7 @@ import os
 from functools import partial
 
 from benchmarks.extraction import ALL_ROWS
-from benchmarks.rig import Lines, Rig, peak_pss
-from benchmarks.speed import backlog_rate
+from benchmarks.rig import Lines, Rig, backlog_rate, peak_pss
 from tests.support.servers import Postgresql
 from tests.support.site import Site
 

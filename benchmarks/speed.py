@@ -15,23 +15,14 @@ from pathlib import Path
 
 from benchmarks.extraction import hourly, mariadb, parts, peers, postgresql, rows, sqlite
 from benchmarks.minimal_platform import MinimalPlatform
-from benchmarks.rig import Lines, Rig, baseline, cpu_seconds, pss
+from benchmarks.rig import BACKLOG, Lines, Rig, backlog_rate, baseline, cpu_seconds, pss
+from benchmarks.shared_journal import standby
 from tests.support.servers import Missing, eventually
 from tests.support.site import Site
-
-BACKLOG = 2000
 
 
 def bare_rate(url: str, identity: tuple[Path, Path], authority: Path) -> float:
     return BACKLOG / baseline("posts", url, *identity, authority, BACKLOG).seconds
-
-
-def backlog_rate(site: Site, count: int = BACKLOG) -> float:
-    time.sleep(1)  # lets the limit of ten scans a second run out
-    requests = [("echo", f"n={n}", None) for n in range(count)]
-    start, ids = time.perf_counter(), site.stub.request_many(requests)
-    site.stub.wait(ids[-1], "Success", timeout=900)
-    return count / (time.perf_counter() - start)
 
 
 def backlog(rig: Rig) -> Lines:
@@ -144,6 +135,7 @@ MEASURES = {
         latency,
         idle,
         crowded,
+        standby,
     )
 }
 

@@ -5,6 +5,9 @@ from collections import deque
 from connector.model.times import Clock
 from connector.net.retry import backoff
 
+_SIGN_OF_A_BACKLOG = 5
+_BACKLOG_SECONDS = 0.1
+
 
 class RateLimit:
     """At most `count` starts in any `seconds`. A burst after a quiet spell isn't delayed."""
@@ -22,9 +25,20 @@ class RateLimit:
         self._starts.append(self._clock.monotonic())
 
 
-def gathering(clock: Clock) -> RateLimit:
-    """For a sender. A lone file goes at once. Under load, the wait gathers many into each commit."""
-    return RateLimit(4, 0.15, clock)
+class Gathering:
+    """Paces a sender. A lone file goes at once. Under load, a wait gathers many into each commit."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._limit = RateLimit(4, 0.15, clock)
+        self._began = float("-inf")
+
+    def wait(self, last_count: int) -> None:
+        """`last_count` is how many files or rows went last time. Several are the sign of a backlog."""
+        if last_count >= _SIGN_OF_A_BACKLOG:
+            self._clock.sleep(max(0, self._began + _BACKLOG_SECONDS - self._clock.monotonic()))
+        self._limit.start()
+        self._began = self._clock.monotonic()
 
 
 class Backoff:

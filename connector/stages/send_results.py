@@ -15,7 +15,7 @@ from connector.model.uploads import UploadProgress
 from connector.remote.destinations import Destination, NotDelivered, Verdict, try_sending
 from connector.stages.context import Context, Stage
 from connector.stages.handlers import handler_for, trim_kept_files
-from connector.stages.pacing import Backoff, gathering
+from connector.stages.pacing import Backoff, Gathering
 from connector.stages.suspects import Suspects
 from connector.support.health import Activity, Subject
 
@@ -58,7 +58,7 @@ class ResultSender(Stage):
         self._sending: dict[str, _Batch] = {}
         self._troubled: dict[str, Backoff] = {}
         self._suspects = Suspects()
-        self._gathering = gathering(self._clock)
+        self._gathering = Gathering(self._clock)
         self.sender_ended: Callable[[], None] = lambda: None
 
     @property
@@ -133,7 +133,8 @@ class ResultSender(Stage):
                     self._send_batch(batch)
                     self._record(batch)
                     if batch.is_all and not batch.failure:
-                        self._gathering.start()  # or a sender that keeps pace would commit for every file
+                        # Or a sender that keeps pace would commit for every file.
+                        self._gathering.wait(len(batch.files))
                 finally:
                     with self._lock:
                         del self._sending[batch.query]

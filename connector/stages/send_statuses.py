@@ -14,7 +14,7 @@ from connector.remote.destinations import Destination, NotDelivered, Verdict, tr
 from connector.remote.settings import PlatformSettings
 from connector.remote.status_file import ROW_LIMIT, build_status_file
 from connector.stages.context import Context, Stage
-from connector.stages.pacing import Backoff, gathering
+from connector.stages.pacing import Backoff, Gathering
 from connector.support.health import Activity, Subject
 
 SENDING_STATUSES = Subject(Activity.SENDING_STATUSES)
@@ -52,7 +52,8 @@ class StatusSender(Stage):
         super().__init__(context)
         self._destination, self._statuses = destination, self._journal.statuses
         self._layout = _layout_of(self._config.platform)
-        self._gathering = gathering(self._clock)
+        self._gathering = Gathering(self._clock)
+        self._last_row_count = 0
         self._trouble = Backoff(self._clock)
         self._set_aside_trouble = Backoff(self._clock, first=1)
         self._row_limit = ROW_LIMIT
@@ -67,7 +68,7 @@ class StatusSender(Stage):
         if delay := self._trouble.delay():
             return delay
         if self._statuses.any_waiting():
-            self._gathering.start()
+            self._gathering.wait(self._last_row_count)
             file = self._file_in_flight() or self._seal(self._statuses.waiting(self._row_limit))
             return self._send(file) if file else 0
         others_go = not self._health.is_failing(SENDING_STATUSES)
@@ -88,6 +89,8 @@ class StatusSender(Stage):
 
     def _seal(self, rows: Sequence[StatusRow]) -> StatusFile | None:
         """Saves a file before it is sent, so that a retry after a crash has the same name and bytes."""
+        # A full file leaves rows that have gathered already.
+        self._last_row_count = len(rows) if len(rows) < self._row_limit else 0
         if not rows:
             return None
         name, body, last = build_status_file(self._config.platform, rows)
