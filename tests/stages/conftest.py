@@ -5,7 +5,7 @@ from tests.stages.simulation import Simulation, on_shared_journal
 
 
 def pytest_generate_tests(metafunc):
-    """A test that simulates an agent runs on both journals, unless it looks into SQLite's files or is slow."""
+    """A simulated agent runs on both journals, unless its test looks into SQLite's files or is slow."""
     if "back_end" in metafunc.fixturenames:
         only_local = metafunc.definition.path.stem in ("test_dispatch", "test_look_up")
         only_local |= metafunc.function.__name__ == "test_clock_changes"
