@@ -17,6 +17,7 @@ from benchmarks.extraction import hourly, mariadb, parts, peers, postgresql, row
 from benchmarks.minimal_platform import MinimalPlatform
 from benchmarks.rig import BACKLOG, Lines, Rig, backlog_rate, baseline, cpu_seconds, pss
 from benchmarks.shared_journal import standby
+from connector.stages.sweep import SWEPT_AT
 from tests.support.servers import Missing, eventually
 from tests.support.site import Site
 
@@ -108,12 +109,19 @@ def crowd(site: Site) -> None:
         )
 
 
+def swept_at(site: Site) -> float:
+    """When the last whole sweep began."""
+    with closing(sqlite3.connect(site.state / "journal.db")) as journal:
+        row = journal.execute("SELECT value FROM facts WHERE name = ?", (SWEPT_AT,)).fetchone()
+    return float(row[0]) if row else 0
+
+
 def crowded(rig: Rig) -> Lines:
     with rig.site() as empty, rig.site(crowd) as full:
-        yield (
-            "Sweep of 100,000 future requests",
-            f"{rig.request(full, 'echo', 'n=0'):.1f} s, {pss(full):.0f} MiB after",
-        )
+        began = time.time()
+        eventually(lambda: swept_at(full) > began - 5, 300)
+        took = time.time() - swept_at(full)
+        yield "Sweep of 100,000 future requests", f"{took:.1f} s, {pss(full):.0f} MiB after"
         _, _, ratio = rig.paired(partial(pick_up_time, full), partial(pick_up_time, empty))
         yield "With those and a million finished: pick-up", f"{ratio:.2f}× the time with none"
         _, _, ratio = rig.paired(partial(backlog_rate, full), partial(backlog_rate, empty))

@@ -70,7 +70,19 @@ class _Adapter(HTTPAdapter):
     def __init__(self, context: ssl.SSLContext, proxy: Proxy | None) -> None:
         self.context = context
         self._proxy = proxy
+        self._pools: dict[tuple[str, str], Any] = {}
         super().__init__(pool_maxsize=8)
+
+    def get_connection_with_tls_context(self, request: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Working out the pool takes a tenth of a small upload's time, so the answer is kept."""
+        origin = urlsplit(request.url)[:2]
+        if origin not in self._pools:
+            self._pools[origin] = super().get_connection_with_tls_context(request, *arguments, **keywords)
+        return self._pools[origin]
+
+    def close(self) -> None:
+        self._pools.clear()
+        super().close()
 
     def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
         host, _ = super().build_connection_pool_key_attributes(request, True, None)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from connector.model.requests import StatusRow
 from connector.model.times import Instant, format_time
@@ -30,11 +31,11 @@ def build_status_file(settings: PlatformSettings, rows: Sequence[StatusRow]) -> 
     size_limit = min(SIZE_LIMIT, form.max_file_size or SIZE_LIMIT)
     body = bytearray(writer.header)
     last = None
-    for row in rows[: form.max_file_rows]:
-        line = writer.line(row)
+    rows = rows[: form.max_file_rows]
+    for row, line in zip(rows, writer.lines(rows), strict=True):
         too_large_alone = form.max_file_size and len(writer.header) + len(line) > form.max_file_size
         if too_large_alone or len(row.result_files) > NAMES_LIMIT:
-            line = writer.line(replace(row, result_files=with_patterns_for_parts(row.result_files)))
+            [line] = writer.lines([replace(row, result_files=with_patterns_for_parts(row.result_files))])
         if last and len(body) + len(line) > size_limit:
             break
         body += line
@@ -55,7 +56,11 @@ class _StatusWriter:
         self._csv = CsvWriter(columns, settings.file_format.dialect)
         self.header = self._csv.header()
 
-    def line(self, row: StatusRow) -> bytes | bytearray:
+    def lines(self, rows: Sequence[StatusRow]) -> list[bytes]:
+        written = self._csv.lines([self._values(row) for row in rows])
+        return [written.data[start:end] for start, end in pairwise(written.boundaries())]
+
+    def _values(self, row: StatusRow) -> list[object]:
         values = {
             "RequestId": self._writable(row.request_id),
             "ConnectorName": self._settings.connector_name,
@@ -66,7 +71,7 @@ class _StatusWriter:
             "ResultFile": row.result_files or None,
             "RowCount": row.row_count,
         }
-        return self._csv.lines([[values[ours] for ours in self._settings.status_columns]]).data
+        return [values[ours] for ours in self._settings.status_columns]
 
     def _writable(self, text: str) -> str:
         """A status must go even if the encoding lacks one of its characters."""

@@ -1,6 +1,7 @@
 """Rows as lines of bytes: what CSV, JSON Lines and text have in common."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -90,6 +91,9 @@ def encode_exactly(text: str, encoding: Encoding) -> bytes:
 
 def first_lacking(text: str, encoding: Encoding) -> str | None:
     """The first character that the encoding can't hold, if there is one."""
+    with suppress(UnicodeError):
+        encode_exactly(text, encoding)
+        return None
     for character in dict.fromkeys(text):
         try:
             encode_exactly(character, encoding)

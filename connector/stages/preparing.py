@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from connector.config.items import Configuration, Items
@@ -121,22 +122,22 @@ def prepare_attempt(config: Configuration, job: Job, now: float) -> Attempt:
             query, values = resolve_request(config, job.query, job.parameters, is_accepted=True)
         if job.is_built_in:
             query = replace(query, format=config.platform.file_format)
-        attempt = Attempt(
+        attempt = partial(
+            Attempt,
             key=os.urandom(16).hex(),
             query=query,
-            source=None,
             values=values,
             job_id=job.id,
             due=due,
             secrets=known_secrets(),
         )
         if query.name == CATALOG_QUERY:
-            return replace(attempt, answer=catalog(config.items, in_detail=bool(values["details"])))
+            return attempt(source=None, answer=catalog(config.items, in_detail=bool(values["details"])))
         if query.name == TEST_QUERY:
             source = config.items.source(str(values["source"]))
-            return replace(attempt, source=source, answer=source_test(source.name, "ok"))
+            return attempt(source=source, answer=source_test(source.name, "ok"))
         with _as_host_trouble():
-            return replace(attempt, source=config.items.source(query.source))
+            return attempt(source=config.items.source(query.source))
 
 
 def mark_parameters(query: Query, values: Values) -> str:

@@ -15,7 +15,9 @@ _SYSLOG_PRIORITY = {"DEBUG": 7, "INFO": 6, "WARNING": 4, "ERROR": 3, "CRITICAL":
 
 
 def log_job(job_id: str, message: str, level: int = logging.INFO) -> None:
-    log.log(level, "%s", message, extra={"request_id": job_id})
+    # Not `log.log`, which searches the stack for a caller that no line shows.
+    if log.isEnabledFor(level):
+        log.handle(log.makeRecord(log.name, level, "", 0, message, (), None, extra={"request_id": job_id}))
 
 
 class _Formatter(logging.Formatter):

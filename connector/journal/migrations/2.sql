@@ -21,12 +21,14 @@ CREATE TABLE new_jobs (
     admitted_at     REAL NOT NULL,
     ready_at        REAL NOT NULL DEFAULT 0,   -- when it was first both due and known
     listed_at       REAL NOT NULL DEFAULT 0,   -- when the platform last showed it
-    state           TEXT NOT NULL CHECK (state IN ('waiting', 'running', 'delivering', 'done')),
+    -- Not IN, for which SQLite would build a table at each change of a row.
+    state           TEXT NOT NULL CHECK
+                        (instr(' waiting running delivering done ', ' ' || state || ' ')),
     attempts        INTEGER NOT NULL DEFAULT 0 CHECK (attempts >= 0),
     turn            INTEGER,                   -- its first attempt's number, which orders a query's results
     not_before      REAL NOT NULL DEFAULT 0,
-    outcome         TEXT CHECK (outcome IN
-                        ('success', 'rejected', 'failed', 'cancelled', 'replaced', 'withdrawn')),
+    outcome         TEXT CHECK
+                        (instr(' success rejected failed cancelled replaced withdrawn ', ' ' || outcome || ' ')),
     message         TEXT NOT NULL DEFAULT '',
     result_files    TEXT NOT NULL DEFAULT '',
     row_count       INTEGER,

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, unquote_plus
@@ -106,6 +107,7 @@ def engine_named_in(text: str) -> str | None:
     return next((engine for name, engine in _PRODUCTS.items() if name in text.lower()), None)
 
 
+@lru_cache(maxsize=16)  # it is asked before each job
 def _parse_url(url: str, folder: Path) -> Address:
     scheme = _SCHEME.fullmatch(url)
     if not scheme:
