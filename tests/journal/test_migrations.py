@@ -1,8 +1,8 @@
 """A state folder from any release opens, whole.
 
-journal-1.zip is the folder of an agent that was killed with these requests: 1 done (an increment),
-2 rejected, 3 with a refused result, 4 and 5 with unsent results (in the journal and in the spool),
-6 running and 7 due in 2999. It also has a status file in flight, and the local job `yearly`.
+Each sample is the state folder, or a dump of the shared journal, of an agent that was killed with these
+requests: 1 done (an increment), 2 rejected, 3 with a refused result, 4 and 5 with unsent results (a small
+and a large one), 6 running and 7 due in 2999. It has a status file in flight, and the local job `yearly`.
 """
 
 import os
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from connector.journal.shared.schema import MIGRATIONS
 from connector.journal.sqlite import FORMAT_VERSION
 from tests.support.site import parse_csv
 from tests.support.web import issue
@@ -28,11 +29,16 @@ def configure(site):
     site.job("yearly", query="events", schedule="0 0 1 1 *", catch_up="none")
 
 
-def move_journal(desk, postgresql, and_back):
-    history = desk.history()
+def use_new_database(desk, postgresql):
     database = f"journal_{os.urandom(4).hex()}"
     postgresql.execute(f"CREATE DATABASE {database}")
     desk.settings(journal_url=postgresql.admin_url.rpartition("/")[0] + f"/{database}")
+    return database
+
+
+def move_journal(desk, postgresql, and_back):
+    history = desk.history()
+    use_new_database(desk, postgresql)
     assert "connector journal move" in desk.cli("run", expect=78)
     assert "with 7 jobs, is now in PostgreSQL" in desk.cli("journal", "move")
     if and_back:
@@ -45,18 +51,36 @@ def move_journal(desk, postgresql, and_back):
         shutil.rmtree(desk.state)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("moves", [0, 1, 2], ids=["in place", "moved to PostgreSQL", "and back"])
 def test_every_released_format_opens_and_its_work_goes_on(desk, version, moves, request):
     shutil.unpack_archive(FIXTURES / f"journal-{version}.zip", desk.state)
+    adopt(desk)
+    if moves:
+        move_journal(desk, request.getfixturevalue("postgresql"), and_back=moves == 2)
+    require_that_the_work_goes_on(desk)
+
+
+@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
+def test_every_released_shared_format_opens_and_its_work_goes_on(desk, version, postgresql, tmp_path):
+    shutil.unpack_archive(FIXTURES / f"shared-journal-{version}.zip", tmp_path)
+    database = use_new_database(desk, postgresql)
+    postgresql.psql("-c", f"\\connect {database}", "-f", tmp_path / "dump.sql")
+    adopt(desk)
+    require_that_the_work_goes_on(desk)
+
+
+def adopt(desk):
     configure(desk)
     desk.sqlite("INSERT INTO t VALUES (2, '2026-03-04 12:00:00')")
     issue("client").save(desk.folder, "client")
-    (outbox := desk.folder / "outbox").mkdir()
+    (desk.folder / "outbox").mkdir()
     desk.platform(file_handler_url="outbox", remote_query_execution_enabled="false")
     desk.cli("adopt")
-    if moves:
-        move_journal(desk, request.getfixturevalue("postgresql"), and_back=moves == 2)
+
+
+def require_that_the_work_goes_on(desk):
+    outbox = desk.folder / "outbox"
     assert [job["outcome"] or job["state"] for job in reversed(desk.history())] == [
         *("success", "rejected", "failed", "delivering", "delivering", "running", "waiting")
     ]
