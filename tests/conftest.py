@@ -14,6 +14,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """One test waits for a minute, so it starts first."""
+    items.sort(key=lambda item: item.path.stem != "test_a_silent_platform")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item):
     return (yield from _skipping_what_is_missing())

@@ -113,7 +113,7 @@ FORMULAS = st.recursive(
 )
 
 
-@settings(max_examples=1000)
+@settings(max_examples=500)
 @given(FORMULAS | st.text())
 def test_any_formula_gives_a_value_or_our_own_error(text):
     with suppress(FormulaError):

@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from connector.daemon.control import ask_agent
+from tests.support.commands import run_forked
 from tests.support.servers import Missing, eventually
 
 PLATFORM = "platform-odata-credentials"
@@ -114,11 +115,14 @@ class Site:
 
     def cli(self, *arguments, expect=0):
         """What the command printed, on both streams."""
-        done = subprocess.run(
-            self.command(*arguments), env=os.environ | self.env, capture_output=True, timeout=90
-        )
-        printed = (done.stdout + done.stderr).decode()
-        assert done.returncode == expect and "Traceback" not in printed, f"exit {done.returncode}: {printed}"
+        command = self.command(*arguments)
+        if self.env or arguments[0] == "run":  # Python reads some variables only as it starts
+            done = subprocess.run(command, env=os.environ | self.env, capture_output=True, timeout=90)
+            code, output = done.returncode, done.stdout + done.stderr
+        else:
+            code, output = run_forked(command[3:], seconds=90)
+        printed = output.decode()
+        assert code == expect and "Traceback" not in printed, f"exit {code}: {printed}"
         return printed
 
     def status(self):
