@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -193,7 +193,7 @@ class _ByCursor(Pager):
 
     advice = "No cursor was found. Set paging.next to where it is."
     _cursor: Any = None
-    _key_names: set[str] | None = None  # the members of the last row that every cursor so far was equal to
+    _key_paths: set[str] | None = None  # the places in the last row that have held every cursor so far
 
     def _following(self, page: Page) -> HttpRequest | None:
         cursor = find(page.document, str(self._paging.next))
@@ -213,16 +213,9 @@ class _ByCursor(Pager):
         """If so, 0 or "none" is a place like any other, and not a way to say that there are no more."""
         if not (rows and cursor and isinstance(cursor, str)):
             return False
-        if "-1" in str(self._paging.next).split("."):
-            return True
-        *earlier, last = (row if isinstance(row, dict) else {"": row} for row in rows)
-        names = {
-            name
-            for name, value in last.items()
-            if value == cursor and all(row.get(name) != cursor for row in earlier)
-        }
-        self._key_names = names if self._key_names is None else names & self._key_names
-        return bool(self._key_names)
+        paths = {path for path, value in _plain_values(rows[-1]) if value == cursor}
+        self._key_paths = paths if self._key_paths is None else paths & self._key_paths
+        return bool(self._key_paths)
 
     def _pointers_left(self, page: Page) -> list[str]:
         return [path for path in super()._pointers_left(page) if path != self._paging.next]
@@ -280,6 +273,15 @@ _PAGERS: dict[str | None, type[Pager]] = {
 
 def open_pager(paging: Paging, maker: RequestMaker) -> Pager:
     return _PAGERS[paging.mode](paging, maker)
+
+
+def _plain_values(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """All that a row holds, at any depth, with the path of each."""
+    if isinstance(value, dict | list):
+        for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _plain_values(inner, f"{path}.{name}")
+    else:
+        yield path, value
 
 
 def _is_plainly_last(signs: Signs) -> bool:

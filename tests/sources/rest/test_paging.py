@@ -89,6 +89,19 @@ def test_a_cursor_that_is_a_rows_key_is_followed_whatever_it_reads_like(api, wor
     assert worker.text(path="x", rows="items", paging__next=place, **CURSOR) == f"key\na\n{key}\nz\n"
 
 
+@pytest.mark.parametrize("first_key", ["a", "0"], ids=["alone", "tied"])
+@pytest.mark.parametrize("holding", [lambda key: key, lambda key: {"code": key}, lambda key: ["x", key]])
+def test_a_key_that_is_nested_or_tied_is_followed_too(api, worker, first_key, holding):
+    def answer(call):
+        keys = {None: [first_key, "0"], "0": ["z"], "z": []}[call.query.get("offset")]
+        rows = [{"name": f"row {key}", "key": holding(key)} for key in keys]
+        return {"items": rows, "next": keys[-1] if keys else ""}
+
+    api(answer)
+    text = worker.text(path="x", rows="items", columns="name", paging__next="next", **CURSOR)
+    assert text == f"name\nrow {first_key}\nrow 0\nrow z\n"
+
+
 def test_a_cursor_of_0_ends_a_scan_though_the_last_row_holds_a_0(api, worker):
     api(lambda call: {"items": [{"n": 0}], "next": 0} if call.query else {"items": [{"n": 1}], "next": 17})
     assert worker.text(path="x", rows="items", paging__next="next", **CURSOR) == "n\n1\n0\n"
