@@ -15,13 +15,13 @@ from connector.worker.progress import ProgressBoard
 
 
 def files_of_mark(mark: Mark) -> list[str]:
-    return list(filter(None, [mark.sent, *(receipt.key for receipt in mark.receipts)]))
+    return list(filter(None, [mark.sent, *(receipt.content.key for receipt in mark.receipts)]))
 
 
 def files_of_result(result: Result) -> list[str]:
     keys = [result.mark.sent if result.mark else None]
     for file in result.files:
-        keys += [file.content.key, file.receipt.key if file.receipt else None]
+        keys += [file.content.key, file.receipt.content.key if file.receipt else None]
     return list(dict.fromkeys(filter(None, keys)))
 
 

@@ -82,7 +82,7 @@ class Part:
 
     def _release(self, spool_keys: Iterable[str | None]) -> None:
         """Removes files from the spool, once the journal no longer names them."""
-        if keys := list(filter(None, spool_keys)):
+        if keys := set(filter(None, spool_keys)):
             self._db.after_commit(partial(self._storage.spool.remove, keys))
 
     def _add_row(self, table: str, /, **values: Any) -> None:

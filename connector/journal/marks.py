@@ -6,15 +6,16 @@ arrive, their receipts tell the next attempt what not to send again.
 
 import json
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from connector.journal.database import Part
 from connector.journal.statuses import HOPELESS_AFTER
 from connector.model.content import Content
 from connector.model.failures import HostTrouble
-from connector.model.marks import Mark, MarkOwner
+from connector.model.marks import Mark, MarkOwner, Receipt
 
 ANY_PARAMETERS = "*"
-_IN_EFFECT = 0  # in place of the number of a job that proposes it
+_NO_PROPOSER = 0  # what a mark that is in effect has for its job
 _DOUBT = "doubt"  # in a mark's origin: why it may hide rows
 _OF_OWNER = "query = :query AND parameters = :parameters"
 # So that one status row can hold their names beside the job's own. The next Success names the rest.
@@ -64,11 +65,11 @@ class Marks(Part):
                 **key,
             )
         receipts = self._db.rows(
-            f"""SELECT size, digest, inline, spool_key FROM receipts
+            f"""SELECT size, digest, inline, spool_key, first_row, row_count FROM receipts
                 WHERE {_OF_OWNER} AND arrived = 1 ORDER BY number""",
             **key,
         )
-        return Mark(value, since, sent, tuple(Content(*row) for row in receipts))
+        return Mark(value, since, sent, tuple(map(_receipt, receipts)))
 
     def propose(self, job: int, owner: MarkOwner, mark: Mark) -> None:
         self._add(owner.query, owner.parameters, job, mark, json.dumps(owner.origin))
@@ -85,16 +86,19 @@ class Marks(Part):
             origin=origin,
         )
 
-    def add_receipt(self, job: int, owner: MarkOwner, receipt: Content) -> int:
+    def add_receipt(self, job: int, owner: MarkOwner, receipt: Receipt) -> int:
+        content, rows = receipt.content, receipt.rows
         return self._db.insert(
             "receipts",
             job=job,
             query=owner.query,
             parameters=owner.parameters,
-            size=receipt.size,
-            digest=receipt.digest,
-            spool_key=receipt.key,
-            inline=receipt.inline,
+            size=content.size,
+            digest=content.digest,
+            spool_key=content.key,
+            inline=content.inline,
+            first_row=None if rows is None else rows.start,
+            row_count=None if rows is None else len(rows),
         )
 
     def receipt_arrived(self, number: int) -> None:
@@ -123,7 +127,13 @@ class Marks(Part):
 
     def drop_proposals(self, jobs: Collection[int]) -> None:
         self._delete_with_content("marks", "job IN :jobs AND job <> 0", jobs=jobs)
-        self._delete_with_content("receipts", "job IN :jobs AND arrived = 0", jobs=jobs)
+        # A part that arrived may share its log with those that didn't.
+        unneeded = self._db.rows(
+            "SELECT spool_key FROM receipts WHERE job IN :jobs GROUP BY spool_key HAVING max(arrived) = 0",
+            jobs=jobs,
+        )
+        self._db.change("DELETE FROM receipts WHERE job IN :jobs AND arrived = 0", jobs=jobs)
+        self._release(key for (key,) in unneeded)
 
     def replace(self, query: str, parameters: str, value: str | None) -> None:
         """Forgets all that was sent. With ANY_PARAMETERS, it does so for every parameter set."""
@@ -135,7 +145,7 @@ class Marks(Part):
                 parameters=parameters,
                 any=ANY_PARAMETERS,
             )
-        self._add(query, parameters, _IN_EFFECT, Mark(value=value, since=value), origin=None)
+        self._add(query, parameters, _NO_PROPOSER, Mark(value=value, since=value), origin=None)
 
     def add_arrival(self, job: int, name: str, rows: int | None) -> None:
         """Notes a delivered file that a Success must name. A local job's files are named by none."""
@@ -165,6 +175,12 @@ class Marks(Part):
         numbers = [number for number, _, _ in rows]
         self._db.change("UPDATE arrivals SET job = :job WHERE number IN :numbers", job=job, numbers=numbers)
         return [(name, row_count) for _, name, row_count in rows]
+
+
+def _receipt(row: Any) -> Receipt:
+    size, digest, inline, key, first_row, row_count = row
+    rows = None if first_row is None else range(first_row, first_row + row_count)
+    return Receipt(Content(size=size, digest=digest, inline=inline, key=key), rows)
 
 
 def _require_same_origin(owner: MarkOwner, origin: Mapping[str, str]) -> None:

@@ -7,6 +7,18 @@ from connector.model.content import Content
 
 
 @dataclass(frozen=True, slots=True)
+class Receipt:
+    """What one file of several adds to the set of what its query has sent.
+
+    With `rows`, the content is a log that the parts of one result share, and those are this part's rows in
+    it. With none, it is the file's own entries for the set.
+    """
+
+    content: Content
+    rows: range | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Mark:
     """The journal keeps it and hands it to the next attempt. Only the worker reads what is in it."""
 
@@ -14,7 +26,7 @@ class Mark:
     since: str | None = None  # where the next attempt starts to look
     sent: str | None = None  # the spool key of the set of what must not be sent again
     # Of files that the platform took from jobs whose own marks never came into effect, oldest first.
-    receipts: tuple[Content, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

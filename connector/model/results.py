@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from connector.model.content import Content
-from connector.model.marks import Mark
+from connector.model.marks import Mark, Receipt
 
 _PART = re.compile(r"_part\d+of\d+_")
 
@@ -19,9 +19,8 @@ class ResultFile:
     content: Content
     rows: int | None = None
     original_name: str | None = None  # a folder's file: its path within the source
-    # What this file adds to the set of what was sent. If it arrives and another file of its result
-    # doesn't, the next attempt gets this in `Mark.receipts`.
-    receipt: Content | None = None
+    # If this file arrives and another of its result doesn't, the next attempt gets this in `Mark.receipts`.
+    receipt: Receipt | None = None
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ class BackgroundWriter:
         self._store = store
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spool")
         self._storing: Future[None] | None = None
-        self._waiting: list[bytes] = []
+        self._waiting: list[bytes | memoryview] = []
         self._waiting_size = 0
 
     def write(self, data: bytes | memoryview) -> None:
-        self._waiting.append(bytes(data))  # a copy, unless it can't change
+        can_change = isinstance(data, memoryview) and not isinstance(data.obj, bytes)
+        self._waiting.append(bytes(data) if can_change else data)
         self._waiting_size += len(data)
         if self._waiting_size >= _HAND_OVER_BYTES:
             self._wait()
@@ -38,9 +39,9 @@ class BackgroundWriter:
         if self._storing:
             self._storing.result()
 
-    def _take_waiting(self) -> list[bytes]:
+    def _take_waiting(self) -> list[bytes | memoryview]:
         pieces, self._waiting, self._waiting_size = self._waiting, [], 0
         return pieces
 
-    def _store_joined(self, pieces: list[bytes]) -> None:
+    def _store_joined(self, pieces: list[bytes | memoryview]) -> None:
         self._store(b"".join(pieces))

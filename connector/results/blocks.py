@@ -45,6 +45,10 @@ class ColumnBlock(Block):
     def columns(self) -> Sequence[Values]:
         return self._columns
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Increments' row logs store a block in this form."""
+        return ColumnBlock, (self._columns,)
+
 
 def columns_of(batch: Batch) -> Sequence[Values]:
     """The rows must be of one width."""

@@ -14,12 +14,13 @@ from connector.model.content import Content
 from connector.model.errors import ConnectorError
 from connector.model.failures import HostTrouble
 from connector.results.background import BackgroundWriter
-from connector.support.files import sync
+from connector.support.files import start_syncing, sync
 
 JOURNAL_RESERVE = 64 * 1024 * 1024
 # A result this small goes into the journal's own commit, which saves two syncs.
 INLINE_LIMIT = 32 * 1024
 _CHECK_ROOM_EVERY = 4 * 1024 * 1024
+_LARGE_WRITE = 512 * 1024
 
 
 class DiskFull(HostTrouble):
@@ -127,6 +128,8 @@ class SpoolWriter:
             self._file = self._partial.open("wb")
             self._file.write(self._head)
         self._file.write(data)
+        if len(data) >= _LARGE_WRITE:
+            start_syncing(self._file, len(data))
 
     def save(self) -> Content:
         """After this the bytes are safe from a power cut, so the journal may name them."""

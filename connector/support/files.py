@@ -77,3 +77,10 @@ def output_file(path: Path | None) -> AbstractContextManager[BinaryIO]:
     if path.exists() and not path.is_file():
         return path.open("wb")
     return atomic_file(path.resolve())
+
+
+def start_syncing(file: BinaryIO, size: int) -> None:
+    """Has Linux begin to put the last `size` bytes on disk, so that a later sync has little to wait for."""
+    if sys.platform == "linux":
+        # The advice drops only pages that are on disk already, so these stay in the cache.
+        os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)

@@ -118,7 +118,7 @@ class _Collection:
         receipt = None
         if self._found.once:
             self._sent.add(entry)
-            receipt = self._sent.save_receipt(len(self.files), [entry])
+            receipt = self._sent.receipt_for(entry)
         self.files.append(
             ResultFile(
                 name=_name_to_send(name, self._attempt),

@@ -11,6 +11,7 @@ from connector.results.table import Column, Table
 from connector.sources.base import Extraction, Files, Source, SourceError
 from connector.worker.collect import collect_files
 from connector.worker.increments import NewRows, start_increment
+from connector.worker.row_log import RowLog
 from connector.worker.sent_rows import SentRows
 
 _HOST_CLOCK = Clock()
@@ -32,16 +33,17 @@ def _extract_increment(
     source: Source, attempt: Attempt, spool: Spool, report: ReportProgress, now: float
 ) -> Result:
     query = attempt.query
-    with SentRows(spool, attempt) as sent:
+    with SentRows(spool, attempt) as sent, RowLog(spool, attempt.key) as log:
         increment = start_increment(attempt, sent, source.settings.timezone, now)
         with source.read(Extraction.of(query, {**attempt.values, "since": increment.since})) as data:
             if not isinstance(data, Table):
                 raise SourceError("an incremental query needs rows, and this one's source gives none.")
-            new_rows = NewRows(increment, data, sent, now, may_have_parts=query.format.has_limit)
+            new_rows = NewRows(increment, data, sent, now, log if query.format.has_limit else None)
             result = save_result(new_rows.table, attempt, spool, report)
+        result = replace(result, mark=new_rows.save_mark())
         if len(result.files) > 1:
-            result = replace(result, files=new_rows.with_receipts(result.files))
-        return replace(result, mark=new_rows.save_mark())
+            return replace(result, files=log.with_receipts(result.files))
+        return result
 
 
 def save_answer(attempt: Attempt, spool: Spool, report: ReportProgress) -> Result:

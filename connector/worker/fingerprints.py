@@ -1,11 +1,13 @@
 """Short digests by which a row or a file is recognised later."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+from struct import Struct
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from connector.model.errors import InputError
@@ -16,6 +18,31 @@ from connector.worker.mark_column import Row, column_index, in_zone, is_local
 from connector.worker.window import EXACT
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# How receipts and row logs store a `SentRow`.
+ENTRY = Struct("<16s16sd")
+# For a row with no value in the column, which is remembered for as long as the SQL gives it.
+NO_RANK = math.inf
+
+
+class SentRow(NamedTuple):
+    """One row that was sent. Rows that are alike in every way each have an entry."""
+
+    identity: bytes
+    content: bytes
+    rank: float
+
+
+def rank_of(value: MarkValue | None) -> float:
+    """Sorts as the values do, though near ones may tie. It doesn't depend on the source's timezone."""
+    if isinstance(value, datetime) and is_local(value):
+        value = value.replace(tzinfo=UTC)
+    return as_float(value)
+
+
+def as_float(value: MarkValue | None) -> float:
+    if value is None:
+        return NO_RANK
+    return value.timestamp() if isinstance(value, datetime) else float(value)
 
 
 def fingerprint(*parts: object) -> bytes:
@@ -32,6 +59,9 @@ class RowFingerprints:
         self._key = [column_index(columns, name, "incremental.key") for name in settings.key]
         names = sorted({name.lower() for name in (settings.column, *settings.key)})
         self._identifying = {name: column_index(columns, name, "incremental.key") for name in names}
+
+    def entry(self, row: Row, value: MarkValue | None) -> SentRow:
+        return SentRow(self.identity(row), self.content(row), rank_of(value))
 
     def content(self, row: Row) -> bytes:
         return fingerprint(*row)

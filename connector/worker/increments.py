@@ -17,13 +17,13 @@ from connector.model.errors import quoted
 from connector.model.failures import HostTrouble, MarkInDoubt
 from connector.model.increments import Incremental, MarkValue, Since, parse_mark
 from connector.model.marks import Mark
-from connector.model.results import ResultFile
 from connector.model.times import format_time
 from connector.results.spelling import spell
 from connector.results.table import BATCH_ROWS, Batch, Column, Table
-from connector.worker.fingerprints import RowFingerprints
+from connector.worker.fingerprints import RowFingerprints, SentRow, rank_of
 from connector.worker.mark_column import MarkColumn, Row, Span, ValuedRows, in_zone, is_local
-from connector.worker.sent_rows import SentRow, SentRows, rank_of
+from connector.worker.row_log import Description, RowLog
+from connector.worker.sent_rows import SentRows
 from connector.worker.window import open_window
 
 # The most by which a time's rank changes when its column gains or loses its offsets.
@@ -94,25 +94,27 @@ def start_increment(attempt: Attempt, sent: SentRows, zone: ZoneInfo, now: float
 
 
 class NewRows:
-    """Picks the rows of one result that were never sent. Consume `table`, then ask for receipts and mark.
+    """Picks the rows of one result that were never sent. Consume `table`, then ask for the mark.
 
-    A large result's rows are looked at one by one only near those in the sent set, inside the last window,
-    and for receipts.
+    A large result's rows are looked at one by one only near those in the sent set, and in the last window.
+    Until that window is known, new rows are kept: all of them in the `log`, or with none, the latest.
     """
 
     def __init__(
-        self, increment: Increment, result: Table, sent: SentRows, now: float, may_have_parts: bool
+        self, increment: Increment, result: Table, sent: SentRows, now: float, log: RowLog | None
     ) -> None:
         settings = increment.settings
         self._increment = increment
         self._sent = sent
-        self._may_have_parts = may_have_parts
+        self._log = log
         columns = _columns_of(result, settings)
         self._column = MarkColumn(settings, columns, increment.zone)
         self._fingerprints = RowFingerprints(settings, columns, increment.zone)
         self._window = open_window(settings, increment.lowest, datetime.fromtimestamp(now, UTC))
         self._highest_text = increment.mark.value or settings.start
         self._highest: Any = in_zone(parse_mark(self._highest_text), increment.zone)
+        if log:
+            log.describe(Description(settings, columns, increment.zone))
         self.table = Table(columns, self._new_batches(result))
 
     def _new_batches(self, result: Table) -> Iterator[Batch]:
@@ -164,7 +166,7 @@ class NewRows:
 
     def _is_plainly_new(self, row: Row, value: MarkValue | None) -> bool:
         """False if it was sent, or if only the rest of the result can tell."""
-        entry = self._entry(row, value)
+        entry = self._fingerprints.entry(row, value)
         if self._sent.meet(entry):
             return False
         identities = [entry.identity, self._fingerprints.identity_in_other_form(row, value)]
@@ -191,30 +193,27 @@ class NewRows:
         return self._keep(rows.rows, highest=None if has_rows_without_value else max(values))
 
     def _keep(self, batch: Batch, highest: MarkValue | None) -> Batch:
+        self._sent.count_new(len(batch))
+        if self._log:
+            self._log.add(batch, highest)
+            return batch
         self._sent.keep_batch(batch, highest)
-        if not self._may_have_parts and not self._remembers_all():
+        if not self._remembers_all():
             self._sent.drop_batches_below(self._window.start)
         return batch
 
     def _remembers_all(self) -> bool:
         return isinstance(self._window.start, datetime) and self._sent.size <= MOST_ROWS_FOR_GOING_BACK
 
-    def _entry(self, row: Row, value: MarkValue | None) -> SentRow:
-        return SentRow(self._fingerprints.identity(row), self._fingerprints.content(row), rank_of(value))
-
     def _entries(self, rows: ValuedRows) -> list[SentRow]:
-        return [self._entry(row, value) for row, value in rows]
+        return [self._fingerprints.entry(row, value) for row, value in rows]
 
-    def with_receipts(self, parts: Sequence[ResultFile]) -> list[ResultFile]:
-        """Each receipt has all of its part's rows, since the mark stays where it is if a part is refused."""
-        assert self._may_have_parts
-        entries = (
-            entry for batch in self._sent.kept_batches() for entry in self._entries(self._column.read(batch))
-        )
-        return [
-            replace(part, receipt=self._sent.save_receipt(number, islice(entries, part.rows)))
-            for number, part in enumerate(parts)
-        ]
+    def _new_entries_from(self, start: MarkValue) -> Iterator[SentRow]:
+        if self._log:
+            yield from self._log.entries_from(start)
+            return
+        for batch in self._sent.kept_batches(reaching=start):
+            yield from self._entries(self._column.read(batch).not_before(start))
 
     def save_mark(self) -> Mark | None:
         """None if the mark that the attempt was given will do."""
@@ -225,8 +224,7 @@ class NewRows:
         complete_from = start
         if self._remembers_all():
             complete_from = in_zone(parse_mark(self._sent.complete_from), self._increment.zone)
-        for batch in self._sent.kept_batches(reaching=complete_from):
-            self._sent.add(self._entries(self._column.read(batch).not_before(complete_from)))
+        self._sent.add(self._new_entries_from(complete_from))
         key = self._sent.save(
             lowest_rank=min(map(rank_of, self._in_both_forms(complete_from))),
             complete_from=self._spelled_like_the_column(complete_from),

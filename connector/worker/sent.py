@@ -7,22 +7,20 @@ The first format is one table, `sent (token, rank)`, of fingerprints. Successors
 """
 
 import hashlib
+import pickle
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from struct import Struct
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from connector.model.attempts import Attempt
 from connector.model.content import Content
-from connector.model.errors import ConnectorError
 from connector.model.failures import HostTrouble
-from connector.results.spool import Spool, SpoolWriter, require_room
+from connector.results.spool import Spool, require_room
 from connector.support.files import sync
 
-# Receipts go into the journal's own commit only if they are this small, since a result can have many.
-_INLINE_RECEIPT_BYTES = 1024
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
@@ -135,30 +133,26 @@ class SentSet(ABC):
         except sqlite3.Error as error:
             raise self._trouble(error) from None
 
-    def _received_entries(self) -> Iterator[tuple[Any, ...]]:
-        """The entries of the mark's receipts, oldest first."""
-        for receipt in self._attempt.mark.receipts:
-            digest = hashlib.sha256()
-            unread = b""
-            try:
-                for chunk in self._spool.chunks(receipt):
-                    digest.update(chunk)
-                    unread += chunk
-                    whole = len(unread) - len(unread) % self.receipt_entry.size
-                    yield from self.receipt_entry.iter_unpack(unread[:whole])
-                    unread = unread[whole:]
-            except ConnectorError:
-                raise self._lost(receipt.key) from None
-            if digest.digest() != receipt.digest:
-                raise self._lost(receipt.key)
+    @contextmanager
+    def _open_intact(self, content: Content) -> Iterator[BinaryIO]:
+        """Opens a receipt's content, once its digest is checked."""
+        try:
+            with self._spool.open(content) as file:
+                digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+                if digest != content.digest:
+                    raise self._lost(content.key)
+                file.seek(0)
+                yield file
+        except (OSError, pickle.UnpicklingError):
+            raise self._lost(content.key) from None
 
-    def save_receipt(self, number: int, entries: Iterable[Sequence[object]]) -> Content:
-        """For the result's file of this number."""
-        key = f"{self._attempt.key}.receipt{number}"
-        with writing_to(self._spool), SpoolWriter(self._spool, key, _INLINE_RECEIPT_BYTES) as writer:
-            for entry in entries:
-                writer.write(self.receipt_entry.pack(*entry))
-            return writer.save()
+    def _received_entries(self) -> Iterator[tuple[Any, ...]]:
+        """Of the mark's receipts that hold their own entries, oldest first."""
+        for receipt in self._attempt.mark.receipts:
+            if receipt.rows is None:
+                with self._open_intact(receipt.content) as file:
+                    while entry := file.read(self.receipt_entry.size):
+                        yield self.receipt_entry.unpack(entry)
 
     def _save(self, statements: Iterable[str], **values: object) -> str:
         """Has the statements fill the successor, and returns its key. It counts once a mark names it."""

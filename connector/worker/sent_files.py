@@ -1,9 +1,12 @@
 """The set of files that a folder's query has sent."""
 
+import hashlib
 from struct import Struct
 from typing import NamedTuple
 
 from connector.model.attempts import Attempt
+from connector.model.content import Content
+from connector.model.marks import Receipt
 from connector.results.spool import Spool
 from connector.worker.sent import SentSet
 
@@ -47,6 +50,10 @@ class SentFiles(SentSet):
 
     def add(self, file: SentFile) -> None:
         self._insert("REPLACE INTO changes VALUES (?, ?, ?)", [file])
+
+    def receipt_for(self, file: SentFile) -> Receipt:
+        entry = self.receipt_entry.pack(*file)
+        return Receipt(Content(size=len(entry), digest=hashlib.sha256(entry).digest(), inline=entry))
 
     def save(self) -> str | None:
         """The successor's key, or None if nothing has changed."""

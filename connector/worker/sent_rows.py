@@ -1,45 +1,20 @@
 """The set of rows that an incremental query has sent, as far as its SQL can still give them."""
 
-import math
-import pickle
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
-from struct import Struct
-from typing import Any, NamedTuple
 
 from connector.model.attempts import Attempt
+from connector.model.content import Content
 from connector.model.increments import MarkValue
 from connector.results.spool import Spool, require_room
 from connector.results.table import Batch
-from connector.worker.mark_column import Row, is_local
+from connector.worker.fingerprints import ENTRY, NO_RANK, SentRow, as_float
+from connector.worker.mark_column import Row
+from connector.worker.packing import pack, unpack_own
+from connector.worker.row_log import LogReader
 from connector.worker.sent import SentSet
-
-# For a row with no value in the column, which is remembered for as long as the SQL gives it.
-NO_RANK = math.inf
-
-
-class SentRow(NamedTuple):
-    """One row that was sent. Rows that are alike in every way each have an entry."""
-
-    identity: bytes
-    content: bytes
-    rank: float
-
-
-def rank_of(value: MarkValue | None) -> float:
-    """Sorts as the values do, though near ones may tie. It doesn't depend on the source's timezone."""
-    if isinstance(value, datetime) and is_local(value):
-        value = value.replace(tzinfo=UTC)
-    return _as_float(value)
-
-
-def _as_float(value: MarkValue | None) -> float:
-    if value is None:
-        return NO_RANK
-    return value.timestamp() if isinstance(value, datetime) else float(value)
 
 
 class SentRows(SentSet):
@@ -59,7 +34,7 @@ class SentRows(SentSet):
         "CREATE TABLE batches (highest REAL, rows BLOB)",
         "CREATE INDEX batches_by_highest ON batches (highest)",
     )
-    receipt_entry = Struct("<16s16sd")
+    receipt_entry = ENTRY
 
     def __init__(self, spool: Spool, attempt: Attempt) -> None:
         assert attempt.query.incremental
@@ -82,10 +57,21 @@ class SentRows(SentSet):
         if "rows" in self._old_tables:
             self._sql(f"{add} SELECT identity, content, rank FROM old.rows")
         self._insert(f"{add} VALUES (?, ?, ?)", self._received_entries())
+        self._insert(f"{add} VALUES (?, ?, ?)", self._logged_entries())
         self.has_first_format_entries = bool(self._sql("SELECT 1 FROM entries WHERE content IS NULL LIMIT 1"))
         [(self.size,)] = self._sql("SELECT count(*) FROM entries")
         if "facts" in self._old_tables:
             [(self.complete_from, self.since_was_typed)] = self._sql("SELECT * FROM old.facts")
+
+    def _logged_entries(self) -> Iterator[SentRow]:
+        """Those of the parts that arrived, from jobs whose other parts didn't."""
+        rows_by_log: dict[Content, list[range]] = {}
+        for receipt in self._attempt.mark.receipts:
+            if receipt.rows is not None:
+                rows_by_log.setdefault(receipt.content, []).append(receipt.rows)
+        for content, rows in rows_by_log.items():
+            with self._open_intact(content) as log:
+                yield from LogReader(log).entries_of(rows)
 
     def has_any_between(self, lowest: float, highest: float) -> bool:
         statement = "SELECT 1 FROM entries WHERE rank BETWEEN :lowest AND :highest LIMIT 1"
@@ -117,7 +103,7 @@ class SentRows(SentSet):
     def put_off(self, identity: bytes, row: Row) -> None:
         """Keeps a row that has this identity in common with an entry, but not its content."""
         self.has_changed = True
-        self._insert("INSERT INTO undecided VALUES (?, ?)", [(identity, _packed([row]))])
+        self._insert("INSERT INTO undecided VALUES (?, ?)", [(identity, pack([row]).data)])
 
     def decide(self) -> Iterator[tuple[Row, bool]]:
         """Once the result has ended: each row that was put off, and whether it is new.
@@ -129,7 +115,7 @@ class SentRows(SentSet):
         for identity, group in groupby(rows, key=itemgetter(0)):
             are_new = self._replace_entries(identity)
             for _, packed in group:
-                yield pickle.loads(packed)[0], are_new
+                yield unpack_own(packed)[0], are_new
 
     def _replace_entries(self, identity: bytes) -> bool:
         """Removes the entries that this identity's undecided rows take over. True if there were too few."""
@@ -147,26 +133,27 @@ class SentRows(SentSet):
     def add(self, rows: Iterable[SentRow]) -> None:
         self._insert("INSERT INTO entries VALUES (?, ?, ?, 1)", rows)
 
-    def keep_batch(self, rows: Batch, highest: MarkValue | None) -> None:
+    def count_new(self, rows: int) -> None:
+        self.has_changed = True
+        self.size += rows
+
+    def keep_batch(self, batch: Batch, highest: MarkValue | None) -> None:
         """Keeps new rows as they are, since most will have left the window before the result ends.
 
         With no `highest` value, the batch never leaves it.
         """
-        self.has_changed = True
-        self.size += len(rows)
-        packed = _packed(rows)
+        packed = pack(batch).data
         require_room(self._spool.folder, len(packed))
-        self._insert("INSERT INTO batches VALUES (?, ?)", [(_as_float(highest), packed)])
+        self._insert("INSERT INTO batches VALUES (?, ?)", [(as_float(highest), packed)])
 
     def drop_batches_below(self, start: MarkValue) -> None:
-        self._sql("DELETE FROM batches WHERE highest < :start", start=_as_float(start))
+        self._sql("DELETE FROM batches WHERE highest < :start", start=as_float(start))
 
-    def kept_batches(self, reaching: MarkValue | None = None) -> Iterator[Batch]:
-        """In the order in which they were kept: all of them, or those with a value at least this high."""
-        statement = "SELECT rows FROM batches NOT INDEXED WHERE highest >= :lowest ORDER BY rowid"
-        lowest = -math.inf if reaching is None else _as_float(reaching)
-        for (packed,) in self._stream(statement, lowest=lowest):
-            yield pickle.loads(packed)
+    def kept_batches(self, reaching: MarkValue) -> Iterator[Batch]:
+        """Those with a value at least this high."""
+        statement = "SELECT rows FROM batches WHERE highest >= :lowest"
+        for (packed,) in self._stream(statement, lowest=as_float(reaching)):
+            yield unpack_own(packed)
 
     def save(self, lowest_rank: float, complete_from: str, since_was_typed: bool) -> str:
         """Writes the successor, without the entries below `lowest_rank`, and returns its key."""
@@ -183,15 +170,3 @@ class SentRows(SentSet):
             complete_from=complete_from,
             since_was_typed=since_was_typed,
         )
-
-
-def _packed(rows: Sequence[Row]) -> bytes:
-    """Only the attempt that packs rows reads them back."""
-    try:
-        return pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
-    except TypeError:
-        return pickle.dumps([[_detached(value) for value in row] for row in rows], pickle.HIGHEST_PROTOCOL)
-
-
-def _detached(value: Any) -> Any:
-    return bytes(value) if isinstance(value, memoryview) else value

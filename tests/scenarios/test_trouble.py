@@ -60,6 +60,7 @@ def test_an_increment_that_is_refused_partway_sends_no_row_twice(site, stub):
     stub.fault(refuse_name=None)
     stub.fault(max_upload=1000, on="results")
     assert "max_file_size" in site.failure("new")
+    assert len(list(site.state.glob("spool/*.rows"))) == 1
     site.query("new", max_file_size="500B")
     stub.clear_faults()
     site.cli("reload")
@@ -68,3 +69,4 @@ def test_an_increment_that_is_refused_partway_sends_no_row_twice(site, stub):
     assert request.result_files == [file.name for file in files] and request.row_count == 300
     rows = [row for file in files for row in parse_csv(file.path.read_bytes())[1:]]
     assert [int(row[0]) for row in rows] == list(range(300))
+    eventually(lambda: not list(site.state.glob("spool/*.rows")))

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from connector.config.load import load_configuration
+from connector.journal.upkeep import NAMED_FILES
 from connector.model.errors import InputError
 from connector.model.failures import Trouble
 from tests.stages.simulation import FINAL, Killed, Simulation
@@ -139,6 +140,10 @@ class World(Simulation):
         named = Counter(name for row in self.platform.rows.values() for name in row.named_files)
         assert max(named.values(), default=1) == 1, "two requests name one file"
 
+    def check_that_the_spool_has_just_what_the_journal_names(self):
+        named = {key for (key,) in self.journal._db.rows(NAMED_FILES) if key}
+        assert set(self.journal.spool.keys()) == named
+
     def settle(self):
         """With the clock put right and no more mishaps, one more request brings all that is left."""
         self.set_the_clock(error=0)
@@ -193,4 +198,5 @@ def test_every_row_arrives_once_in_a_file_that_a_success_names(desk, simulate, s
         world.check_that_no_row_came_twice()
     world.settle()
     world.check_that_no_row_came_twice()
+    world.check_that_the_spool_has_just_what_the_journal_names()
     assert world.rows_written > 30

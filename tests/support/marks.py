@@ -89,7 +89,7 @@ class MarkedQuery:
             self.mark = result.mark
         else:
             assert not self.mark.receipts
-        named = {self.mark.sent, *[receipt.key for receipt in self.mark.receipts]}
+        named = {self.mark.sent, *[receipt.content.key for receipt in self.mark.receipts]}
         self.spool.remove(set(self.spool.keys()) - named)
         return taken
 

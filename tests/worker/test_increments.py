@@ -1,12 +1,16 @@
 """An increment sends every row once."""
 
+import zipfile
 from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 
+from connector.model.content import Content
 from connector.model.errors import InputError
 from connector.model.failures import HostTrouble
-from connector.model.marks import Mark
+from connector.model.marks import Mark, Receipt
 from connector.worker import increments
 from connector.worker.fingerprints import RowFingerprints
 from tests.support.marks import Events
@@ -243,14 +247,17 @@ def test_a_poisoned_mark_of_the_first_format_holds_the_job(events):
         events.attempt()
 
 
-@pytest.mark.parametrize("order", ["at", "at DESC"])
-def test_only_rows_in_the_window_are_looked_at_one_by_one(events, short_memory, monkeypatch, order):
+@pytest.mark.parametrize("order", ["at", "at DESC", "id % 97"])
+@pytest.mark.parametrize("part_rows", [None, 700])
+def test_only_rows_in_the_window_are_looked_at_one_by_one(
+    events, short_memory, monkeypatch, order, part_rows
+):
     looked_at = []
     content = RowFingerprints.content
     monkeypatch.setattr(
         RowFingerprints, "content", lambda self, row: looked_at.append(row) or content(self, row)
     )
-    events.configure(f"SELECT * FROM events WHERE at >= :since ORDER BY {order}")
+    events.configure(f"SELECT * FROM events WHERE at >= :since ORDER BY {order}", max_file_rows=part_rows)
     assert len(events.ids_after(*every_minute(5000))) == 5000
     assert len(looked_at) == 61
     assert events.attempt().mark is None
@@ -268,6 +275,39 @@ def test_after_a_refusal_partway_only_the_other_rows_go(events, short_memory, li
     assert events.spool.path(events.mark.sent).stat().st_size < 20_000
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"sql": "SELECT id, at FROM events WHERE at >= :since"}, {"incremental__key": "id, note"}],
+    ids=["columns", "key"],
+)
+def test_the_query_may_be_mended_after_a_refusal(events, change):
+    events.configure(max_file_rows=2)
+    events.add(*every_minute(5))
+    events.rows(events.attempt(), only=[1])
+    events.configure(**change)
+    assert events.ids_after() == [0, 1, 4]
+
+
+def test_receipts_that_hold_their_own_entries_still_count(events):
+    """As journals of format 2 have them. These are for rows 0 to 39, in the spool, and 80 to 84, inline."""
+    with zipfile.ZipFile(Path(__file__).with_name("fixtures") / "receipts-2.zip") as archive:
+        large, small = archive.read("large"), archive.read("small")
+    events.spool.path("large").write_bytes(large)
+    receipts = (
+        Receipt(Content(len(large), sha256(large).digest(), key="large")),
+        Receipt(Content(len(small), sha256(small).digest(), inline=small)),
+    )
+    events.mark = Mark(receipts=receipts)
+    assert events.ids_after(*every_minute(85)) == list(range(40, 80))
+
+
+def test_a_result_that_fits_in_one_file_leaves_no_log(events):
+    events.configure(max_file_rows=10)
+    events.add(*every_minute(10))
+    result = events.attempt()
+    assert events.spool.keys() == [result.mark.sent]
+
+
 def test_receipts_count_even_if_nothing_else_is_new(events):
     events.configure(max_file_rows=1)
     events.add((1, NOON), (2, NOON))
@@ -282,6 +322,6 @@ def test_a_lost_receipt_holds_the_job(events):
     events.configure(max_file_rows=100)
     events.add(*every_minute(200))
     events.rows(events.attempt(), only=[0])
-    events.spool.path(events.mark.receipts[0].key).write_bytes(bytes(4000))
+    events.spool.path(events.mark.receipts[0].content.key).write_bytes(bytes(4000))
     with pytest.raises(HostTrouble, match="connector mark set q 2026-01-01"):
         events.attempt()
