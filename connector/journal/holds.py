@@ -2,12 +2,19 @@
 
 from dataclasses import asdict
 
-from connector.journal.database import Part, columns_of
+from connector.journal.database import Part, Storage, columns_of
+from connector.journal.lines import Lines
 from connector.model.failures import Trouble
 from connector.model.outages import Outage, Pause, Scope
 
 
 class Holds(Part):
+    """No line is parked unless it has an outage or a pause."""
+
+    def __init__(self, storage: Storage, lines: Lines) -> None:
+        super().__init__(storage)
+        self._lines = lines
+
     def outages(self) -> dict[tuple[Scope, str], Outage]:
         found = {}
         for scope, name, trouble, *rest in self._db.rows(
@@ -19,7 +26,7 @@ class Holds(Part):
     def save_outage(self, outage: Outage) -> None:
         plain = {"scope": outage.scope.value, "trouble": outage.trouble.value, "answers": int(outage.answers)}
         with self._db.transaction():
-            self.end_outage(outage)
+            self._delete(outage)
             self._db.change(
                 """INSERT INTO outages VALUES (:scope, :name, :trouble, :cause, :since, :tries, :tried_at,
                                                :retry_at, :answers, :room)""",
@@ -27,6 +34,11 @@ class Holds(Part):
             )
 
     def end_outage(self, outage: Outage) -> None:
+        with self._db.transaction():
+            self._delete(outage)
+            self._lines.unpark()
+
+    def _delete(self, outage: Outage) -> None:
         self._db.change(
             "DELETE FROM outages WHERE scope = :scope AND name = :name",
             scope=outage.scope.value,

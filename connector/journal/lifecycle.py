@@ -17,6 +17,8 @@ transaction, and nothing outside the journal is called before that has ended.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from connector.journal.database import Part, Storage, columns_of
 from connector.journal.lines import Lines
@@ -248,14 +250,13 @@ class Lifecycle(Part):
         with self._db.transaction():
             # First, so that a Success doesn't wait while a large file is removed.
             self._db.after_commit(self._bells.statuses)
-            for file in files:
-                if (removed := self._outbox.remove(file.number)) is None:
-                    continue
-                rows, receipt = removed
-                if receipt:
-                    self._marks.receipt_arrived(receipt)
-                self._marks.add_arrival(file.job, file.upload.name, rows)
-                self._conclude_delivery(file.job)
+            removed = self._outbox.remove([file.number for file in files])
+            for job, its_files in groupby(removed, key=attrgetter("job")):
+                for file in its_files:
+                    if file.receipt:
+                        self._marks.receipt_arrived(file.receipt)
+                    self._marks.add_arrival(job, file.name, file.row_count)
+                self._conclude_delivery(job)
             self._db.after_commit(self._bells.delivered)
 
     def refuse(self, file: Unsent, cause: str) -> None:

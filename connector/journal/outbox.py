@@ -1,11 +1,12 @@
 """The files of results, from the moment they are saved until the platform has them."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from connector.journal.database import Part
+from connector.journal.database import Part, columns_of
 from connector.model.content import Content
 from connector.model.results import ResultFile
 from connector.model.uploads import Upload
@@ -37,6 +38,20 @@ class Unsent:
     may_be_there: bool  # an earlier try may have arrived whole
     upload: Upload
     is_intact: bool  # false if someone has removed its bytes, or cut them short
+
+
+@dataclass(frozen=True)
+class Removed:
+    """A file that the platform has. The fields are named as the journal's columns."""
+
+    job: int
+    query: str
+    name: str
+    size: int
+    row_count: int | None
+    refusal: str | None
+    receipt: int | None
+    spool_key: str | None
 
 
 class Outbox(Part):
@@ -136,18 +151,23 @@ class Outbox(Part):
         )
         self._count(place["query"], content.size)
 
-    def remove(self, number: int) -> tuple[int | None, int | None] | None:
-        """Returns the file's rows and receipt, or None if it has been discarded in the meantime."""
-        for query, size, refusal, spool_key, rows, receipt in self._db.rows(
-            "SELECT query, size, refusal, spool_key, row_count, receipt FROM files WHERE number = :number",
-            number=number,
-        ):
-            self._db.change("DELETE FROM files WHERE number = :number", number=number)
-            self._release([spool_key])
-            if refusal is None:
-                self._count(query, -size)
-            return rows, receipt
-        return None
+    def remove(self, numbers: Collection[int]) -> list[Removed]:
+        """Returns those that were still there. Others have been discarded in the meantime."""
+        rows = self._db.rows(
+            f"""SELECT {columns_of(Removed, "files")} FROM files WHERE number IN :numbers
+                ORDER BY turn, number""",
+            numbers=numbers,
+        )
+        removed = [Removed(*row) for row in rows]
+        self._db.change("DELETE FROM files WHERE number IN :numbers", numbers=numbers)
+        self._release(file.spool_key for file in removed)
+        unsent_bytes: Counter[str] = Counter()
+        for file in removed:
+            if file.refusal is None:
+                unsent_bytes[file.query] += file.size
+        for query, size in unsent_bytes.items():
+            self._count(query, -size)
+        return removed
 
     def left_of(self, job: int) -> list[tuple[str, str | None]]:
         """The name and refusal of each of the job's files that the platform doesn't have."""

@@ -53,7 +53,7 @@ class Journal:
         self.outbox = Outbox(storage)
         self.marks = Marks(storage)
         self.statuses = Statuses(storage)
-        self.holds = Holds(storage)
+        self.holds = Holds(storage, self.lines)
         self.schedules = Schedules(storage)
         self.reports = Reports(storage)
         self.jobs = Lifecycle(storage, self.lines, self.outbox, self.marks, self.statuses)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from connector.model.marks import Mark
+from connector.model.marks import NO_MARK, Mark
 from connector.model.parameters import Value
 from connector.model.queries import Query
 from connector.model.sources import SourceSettings
@@ -28,7 +28,7 @@ class Attempt:
     values: Mapping[str, Value]
     job_id: str
     due: Instant
-    mark: Mark = field(default_factory=Mark)
+    mark: Mark = NO_MARK
     answer: Answer | None = None
     # If connecting takes longer, its slot may have gone to another job, so the query isn't sent.
     patience: float = float("inf")

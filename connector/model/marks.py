@@ -29,6 +29,9 @@ class Mark:
     receipts: tuple[Receipt, ...] = ()
 
 
+NO_MARK = Mark()
+
+
 @dataclass(frozen=True, slots=True)
 class MarkOwner:
     """What a mark belongs to. Under another `origin`, it could hide rows that were never sent."""

@@ -92,6 +92,8 @@ def split_parameters(text: str, declared: Collection[str] = ()) -> dict[str, Any
 
 def _refuse_joined_pairs(name: str, value: str, declared: set[str]) -> None:
     """`a=1, b=2` must not pass as one parameter with a long value."""
+    if "=" not in value:
+        return
     outside_quotes = " ".join(re.sub(_QUOTED, '""', value).split())
     for other in _ANOTHER_PAIR.finditer(outside_quotes):
         separator, other_name = other.groups()

@@ -27,6 +27,8 @@ _CREDENTIAL_IN_URL = re.compile(
     r"|(?:password|pwd|[?&][\w-]*(?:key|token|secret|sig))=(?P<value>[^&;\s]+)",
     re.IGNORECASE,
 )
+# Each of those has one of these, which are far quicker to look for: `://`, or a name of two letters and `=`.
+_SIGN_OF_A_CREDENTIAL = re.compile(r"://|=(?<=\w\w=)")
 _ESCAPE = re.compile(
     r"(?P<percent>(?:%[89a-f][0-9a-f])+|%[0-7][0-9a-f])"
     r"|(?P<bytes>(?:\\x[0-9a-f]{2})+)"
@@ -89,6 +91,8 @@ def redact_start(text: str, length: int) -> str:
 
 
 def _credential_spans(text: str) -> Iterator[Span]:
+    if not _SIGN_OF_A_CREDENTIAL.search(text):
+        return
     for match in _CREDENTIAL_IN_URL.finditer(text):
         yield match.span("password" if match["password"] else "value")
 

@@ -87,7 +87,7 @@ def _to_the_second(moment: datetime) -> str:
     return moment.replace(tzinfo=None).isoformat(timespec="seconds")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # slots would make it slow to pickle, which each attempt does
 class Instant:
     """A UTC time that keeps up to twelve decimals, which a datetime can't."""
 

@@ -12,7 +12,7 @@ class BackgroundWriter:
 
     def __init__(self, store: Callable[[bytes], None]) -> None:
         self._store = store
-        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="spool")
+        self._thread: ThreadPoolExecutor | None = None
         self._storing: Future[None] | None = None
         self._waiting: list[bytes | memoryview] = []
         self._waiting_size = 0
@@ -23,6 +23,7 @@ class BackgroundWriter:
         self._waiting_size += len(data)
         if self._waiting_size >= _HAND_OVER_BYTES:
             self._wait()
+            self._thread = self._thread or ThreadPoolExecutor(max_workers=1, thread_name_prefix="spool")
             self._storing = self._thread.submit(self._store_joined, self._take_waiting())
 
     def flush(self) -> None:
@@ -33,7 +34,8 @@ class BackgroundWriter:
 
     def close(self) -> None:
         """Drops what wasn't flushed. `store` is no longer running when this returns."""
-        self._thread.shutdown()
+        if self._thread:
+            self._thread.shutdown()
 
     def _wait(self) -> None:
         if self._storing:

@@ -41,10 +41,9 @@ def _respellings(dialect: CsvDialect) -> dict[Kind, Respell]:
     def numbers(texts: Sequence[str]) -> list[str]:
         return [text.replace(".", dialect.decimal) for text in texts]
 
-    yes, no = dialect.boolean
-    words = {text: yes if truth else no for text, truth in TRUTHS.items()}
-
     def booleans(texts: Sequence[str]) -> list[str]:
+        yes, no = dialect.boolean
+        words = {text: yes if truth else no for text, truth in TRUTHS.items()}
         return list(map(words.get, texts, texts))
 
     respellings: dict[Kind, Respell] = {}

@@ -93,7 +93,6 @@ class SpoolWriter:
         self._spool = spool
         self._key = key
         self._inline_limit = inline_limit
-        self._partial = spool.path(f"{key}.partial")
         self._hash = hashlib.sha256()
         self._head = b""  # all of it, while it is small enough to go inline
         self._file: BinaryIO | None = None
@@ -106,6 +105,10 @@ class SpoolWriter:
 
     def __exit__(self, *exception: object) -> None:
         self.discard()
+
+    @property
+    def _partial(self) -> Path:
+        return self._spool.path(f"{self._key}.partial")
 
     @property
     def digest(self) -> bytes:

@@ -117,7 +117,7 @@ class Dispatcher(Stage):
             self.waits_for_delivery = any(hold.freed is Freed.BY_A_DELIVERY for hold in found.holds)
         self._ended, self._unprepared = [], []
         for job in found.claimed:
-            self._start(job)
+            self._start(job, in_outage=found.has_outages_or_pauses)
         if found.to_look_up:
             self._look_up.confirm(found.to_look_up)
         if self._unprepared:
@@ -133,9 +133,10 @@ class Dispatcher(Stage):
         for assignment in self._workers.collect():
             self._ended.append(assignment)
             if assignment.job and not assignment.is_before_query:
-                self.observe_duration(self._clock.monotonic() - assignment.started)
+                duration = self._clock.monotonic() - assignment.started
+                self.observe_duration(duration)
                 if assignment.job.attempts == 0:
-                    began = self._clock.now() - (self._clock.monotonic() - assignment.started)
+                    began = self._clock.now() - duration
                     self.observe_lateness(max(0, began - assignment.job.ready_at))
 
     def _stop_unwanted(self) -> None:
@@ -181,11 +182,11 @@ class Dispatcher(Stage):
 
     def _unpark(self, gate: Gate) -> None:
         """Lines of a source that is down or paused are parked, so that a claim needn't pass over them."""
-        if gate.pauses == self._pauses_seen:
+        if gate.pauses != self._pauses_seen:
+            self._journal.lines.unpark()
+            self._journal.afterwards(partial(self._pauses_seen.update, gate.pauses))
+        elif gate.has_outages_or_pauses:  # the end of an outage unparks them all
             self._journal.lines.unpark(up_to=self._clock.now())
-            return
-        self._journal.lines.unpark()
-        self._journal.afterwards(partial(self._pauses_seen.update, gate.pauses))
 
     def _next_to_act_on(self, gate: Gate, found: _Round) -> tuple[Job | None, Fail | None]:
         """The earliest job that may start or must fail. The holds before it are left in `found`."""
@@ -206,7 +207,7 @@ class Dispatcher(Stage):
             for query, source, until in to_park:  # only now, since parking shifts the lines that are read
                 lines.park(query, source, until)
 
-    def _start(self, job: Job) -> None:
+    def _start(self, job: Job, in_outage: bool) -> None:
         try:
             attempt = prepare_attempt(self._config, job, self._clock.now())
             if attempt.query.name == TEST_QUERY:
@@ -218,7 +219,7 @@ class Dispatcher(Stage):
         except ConnectorError as error:
             self._unprepared.append((job, Failure(trouble_of(error), str(error), Phase.PREPARING)))
             return
-        self._workers.start(Assignment(attempt, self._clock.monotonic(), job, owner))
+        self._workers.start(Assignment(attempt, self._clock.monotonic(), job, owner, in_outage))
         if not self._health.is_failing(Subject(Activity.STARTING_JOBS)):  # or its tries would fill the log
             log_job(job.id, f"Running {job.query}, attempt {job.attempts + 1}.")
 

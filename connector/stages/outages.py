@@ -113,6 +113,8 @@ class Outages(Stage):
     def got_past(self, assignment: Assignment, but_its_query: bool = False) -> None:
         """Its query was taken, so whatever held such jobs is over."""
         assert assignment.job
+        if not assignment.began_in_outage:
+            return
         outages = self._journal.holds.outages()
         keys = [(Scope.SOURCE, assignment.source or "")]
         if not assignment.job.is_built_in:
@@ -123,7 +125,6 @@ class Outages(Stage):
             # One that began while this query ran is newer than what the query shows.
             if self._clock.now() - outage.tried_at >= self._clock.monotonic() - assignment.started - 0.001:
                 self._journal.holds.end_outage(outage)
-                self._journal.lines.unpark()
                 self._journal.afterwards(partial(self._health.succeeded, subject_of(outage)))
 
     # These are called outside any.

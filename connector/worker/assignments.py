@@ -31,6 +31,7 @@ class Assignment:
     started: float  # monotonic
     job: Job | None = None
     mark_owner: MarkOwner | None = None
+    began_in_outage: bool = False  # of anything. If not, it can't show that one is over.
     board: ProgressBoard = field(init=False)
     stopping: Stop | None = None
     report: Result | Connected | Failure | None = None

@@ -28,13 +28,15 @@ class _Worker:
 
     def __init__(self, spool: Path) -> None:
         ours, theirs = socket.socketpair()
-        with theirs, nameless_file() as shared:
+        self._lifeline, their_lifeline = socket.socketpair()
+        with theirs, their_lifeline, nameless_file() as shared:
             shared.truncate(BOARD_BYTES)
             self.board = ProgressBoard(shared.fileno())
+            descriptors = [theirs.fileno(), their_lifeline.fileno(), shared.fileno()]
             # A fresh program in its own session: it holds no lock of ours, and misses our signals.
             self.process = subprocess.Popen(
-                [*_COMMAND, str(theirs.fileno()), str(shared.fileno()), spool],
-                pass_fds=[theirs.fileno(), shared.fileno()],
+                [*_COMMAND, *map(str, descriptors), spool],
+                pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
@@ -51,6 +53,7 @@ class _Worker:
     def ask_to_end(self) -> None:
         if self.kill_at is None:
             self.kill_at = time.monotonic() + _KILL_AFTER
+            self._lifeline.close()
             with suppress(OSError):
                 self.channel.socket.shutdown(socket.SHUT_WR)
 
@@ -65,6 +68,7 @@ class _Worker:
         with suppress(OSError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.channel.close()
+        self._lifeline.close()
         try:
             code = self.process.wait(1)
         except subprocess.TimeoutExpired:  # stuck in the kernel, as on a dead network mount
@@ -81,6 +85,7 @@ class WorkerPool:
         self._spool = spool
         self._workers: list[_Worker] = []
         self._ended: list[Assignment] = []
+        self._found_readable: set[int] = set()  # by the last `wait`, which spares `collect` a look
         self._bell_in, self._bell_out = os.pipe()
         os.set_blocking(self._bell_out, False)
         # Not in `close`, after which other threads may still call `wake`.
@@ -128,7 +133,8 @@ class WorkerPool:
         return {descriptor for descriptor, _ in poll.poll(max(seconds, 0) * 1000)}
 
     def collect(self) -> list[Assignment]:
-        readable, now = self._readable(0), time.monotonic()
+        readable, self._found_readable = self._found_readable or self._readable(0), set()
+        now = time.monotonic()
         for worker in list(self._workers):
             spoke = worker.channel.socket.fileno() in readable
             if spoke and worker.assignment and (report := worker.channel.receive()):
@@ -154,7 +160,9 @@ class WorkerPool:
         """Until a worker needs attention, `wake` is called, or the time is up."""
         deadline = min((worker.next_deadline() for worker in self._workers), default=float("inf"))
         seconds = 0 if self._ended else min(seconds, deadline - time.monotonic())
-        if self._bell_in in self._readable(seconds, self._bell_in):
+        readable = self._readable(seconds, self._bell_in)
+        self._found_readable = readable - {self._bell_in}
+        if self._bell_in in readable:
             os.read(self._bell_in, 65536)
 
     def wake(self) -> None:

@@ -6,7 +6,7 @@ entry also outlives a worker that dies.
 
 import mmap
 import struct
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from connector.model.failures import Phase
 
@@ -15,8 +15,7 @@ _COUNTS = struct.Struct("qq")
 BOARD_BYTES = _PHASE.size + _COUNTS.size
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
     """One reading of a board."""
 
     phase: Phase

@@ -97,6 +97,8 @@ def parse_address(keys: Mapping[str, Any], with_password: bool = True) -> Addres
     address = _parse_url(keys["url"].reveal(), keys["url"].folder or Path())
     remember(address.password or "")
     password = reveal(keys["password"]) if with_password else None
+    if not (password or keys["username"]):
+        return address
     return replace(
         address, username=keys["username"] or address.username, password=password or address.password
     )

@@ -186,8 +186,7 @@ class SqlSource(Source):
     def _connected(self) -> Database:
         try:
             address = parse_address(self.settings.options)
-            database_class = _dialect_of(address).load()
-        except ConnectorError as error:  # a password's file or a driver is missing
+        except ConnectorError as error:  # a password's file is missing
             raise HostTrouble(str(error)) from None
         kept = self._database
         if kept and kept.address == address:
@@ -195,6 +194,10 @@ class SqlSource(Source):
                 self._outside_query(kept, kept.ping, _PING_SECONDS)
                 return kept
         self.close()
+        try:
+            database_class = _dialect_of(address).load()
+        except ConnectorError as error:  # its driver is missing
+            raise HostTrouble(str(error)) from None
         database = database_class(address, self.settings.timezone)
         self._outside_query(database, database.open)
         self._database = database

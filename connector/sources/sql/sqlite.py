@@ -250,12 +250,11 @@ class Sqlite(Database):
 
     def _require_known_names(self, statement: Statement, extraction: Extraction) -> None:
         """The strict form is only compiled. Running it would change the names of computed columns."""
-        strict = _with_strict_names(statement)
-        if strict == statement:
+        if not any(word.source.startswith('"') for word in statement.words):
             return
         self._explain(statement, extraction)  # any other mistake needs no advice about quotes
         try:
-            self._explain(strict, extraction)
+            self._explain(_with_strict_names(statement), extraction)
         except sqlite3.OperationalError as error:
             raise SourceError(
                 f"SQLite: {error}. Double quotes are for names. Put text in single quotes."
