@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from connector.cli.findings import Finding, Level, try_step
 from connector.model.errors import ConnectorError
 from connector.model.units import format_duration
-from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Stage, explain, http_date
+from connector.net.failures import CERTIFICATE_HINT, HttpFailure, Reached, explain, http_date
 from connector.net.tls import Identity
 from connector.net.urls import origin
 from connector.remote.connect import open_destination, platform_client
@@ -28,11 +28,11 @@ def _look_up(url: str) -> None:
 
 
 def _failed_step(failure: HttpFailure) -> str:
-    if failure.stage in (Stage.CONNECT, Stage.PROXY, Stage.TIMEOUT):
-        return "proxy" if failure.stage is Stage.PROXY else "connection"
+    if failure.reached in (Reached.CONNECT, Reached.PROXY, Reached.TIMEOUT):
+        return "proxy" if failure.reached is Reached.PROXY else "connection"
     if CERTIFICATE_HINT in failure.message:
         return "certificate accepted"
-    return "TLS" if failure.stage is Stage.TLS else "request object"
+    return "TLS" if failure.reached is Reached.TLS else "request object"
 
 
 def _first_page(settings: PlatformSettings, requests: RequestObject) -> Iterator[Finding]:

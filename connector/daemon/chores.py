@@ -15,6 +15,8 @@ FINISHED_BY_COMMANDS = "finished_by_commands"  # a fact in the journal
 
 
 class Chores:
+    """What the agent does now and then, on a thread of its own."""
+
     def __init__(self, stages: Stages, identity: Identity) -> None:
         self._stages, self._identity = stages, identity
         self._scheduler = Scheduler()

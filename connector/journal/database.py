@@ -1,4 +1,4 @@
-"""What the journal needs of a database, and what all of its parts share."""
+"""What the journal needs of a database, and what all of its sections share."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -65,7 +65,7 @@ class Bells:
 
 @dataclass
 class Storage:
-    """What the parts of one journal share."""
+    """What the sections of one journal share."""
 
     database: Database
     spool: Spool
@@ -73,8 +73,8 @@ class Storage:
     bells: Bells = field(default_factory=Bells)
 
 
-class Part:
-    """One part of the journal."""
+class Section:
+    """One section of the journal, with the SQL of its tables."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -95,7 +95,7 @@ class Part:
             self._release(key for (key,) in rows)
 
 
-def columns_of(record: type[Any], table: str) -> str:
+def select_list(record: type[Any], table: str) -> str:
     """The SQL that selects a dataclass's fields, in their order."""
     return ", ".join(f"{table}.{column.name}" for column in fields(record))
 

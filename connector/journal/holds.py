@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-from connector.journal.database import Part, Storage, columns_of
+from connector.journal.database import Section, Storage, select_list
 from connector.journal.lines import Lines
 from connector.model.failures import Trouble
 from connector.model.outages import Outage, Pause, Scope
 
 
-class Holds(Part):
+class Holds(Section):
     """No line is parked unless it has an outage or a pause."""
 
     def __init__(self, storage: Storage, lines: Lines) -> None:
@@ -18,7 +18,7 @@ class Holds(Part):
     def outages(self) -> dict[tuple[Scope, str], Outage]:
         found = {}
         for scope, name, trouble, *rest in self._db.rows(
-            f"SELECT {columns_of(Outage, 'outages')} FROM outages"
+            f"SELECT {select_list(Outage, 'outages')} FROM outages"
         ):
             found[Scope(scope), name] = Outage(Scope(scope), name, Trouble(trouble), *rest)
         return found

@@ -20,7 +20,7 @@ from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
-from connector.journal.database import Part, Storage, columns_of
+from connector.journal.database import Section, Storage, select_list
 from connector.journal.lines import Lines
 from connector.journal.marks import Marks
 from connector.journal.outbox import STARTED, Outbox, Unsent
@@ -35,10 +35,10 @@ from connector.model.results import Result, describe_arrived, describe_files
 _REPLACED = "A newer revision of the request took its place."
 _OVERTAKEN = "A later run has taken over what it held, so that would arrive twice."
 _RUN_ANEW = " This status is a repeat. To run the request anew, give it a new execution time."
-_FINISHED = columns_of(Finished, "jobs")
+_FINISHED = select_list(Finished, "jobs")
 
 
-class Lifecycle(Part):
+class Lifecycle(Section):
     """The only code that changes the state of a job."""
 
     def __init__(self, storage: Storage, lines: Lines, outbox: Outbox, marks: Marks, statuses: Statuses):

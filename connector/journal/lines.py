@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from connector.journal.database import Part, columns_of
+from connector.journal.database import Section, select_list
 from connector.model.jobs import Job
 from connector.model.revisions import Revision
 
-_JOB = columns_of(Job, "jobs")
-_REVISION = columns_of(Revision, "jobs")
+_JOB = select_list(Job, "jobs")
+_REVISION = select_list(Revision, "jobs")
 
 
-class Lines(Part):
+class Lines(Section):
     """Also finds the running jobs for dispatch, and the revisions of a request for intake."""
 
     def refresh(self, queries: Iterable[str]) -> None:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from connector.journal.database import Part
+from connector.journal.database import Section
 from connector.journal.statuses import HOPELESS_AFTER
 from connector.model.content import Content
 from connector.model.failures import HostTrouble
@@ -22,7 +22,9 @@ _OF_OWNER = "query = :query AND parameters = :parameters"
 _MOST_ARRIVALS_TAKEN_OVER = 400
 
 
-class Marks(Part):
+class Marks(Section):
+    """Commands may read, keep or doubt a mark. All other changes go through `Lifecycle`."""
+
     def values(self) -> list[tuple[str, str, str]]:
         """The query, parameters and value of each increment's mark."""
         sql = "SELECT query, parameters, value FROM marks WHERE job = 0 AND value IS NOT NULL ORDER BY 1, 2"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from connector.journal.database import Part, columns_of
+from connector.journal.database import Section, select_list
 from connector.model.content import Content
 from connector.model.results import ResultFile
 from connector.model.uploads import Upload
@@ -54,7 +54,7 @@ class Removed:
     spool_key: str | None
 
 
-class Outbox(Part):
+class Outbox(Section):
     """Senders read from it. Files come and go through `Lifecycle`, since that moves their jobs too."""
 
     def next_in_order(self, but_queries: Collection[str], limit: int) -> list[Waiting]:
@@ -154,7 +154,7 @@ class Outbox(Part):
     def remove(self, numbers: Collection[int]) -> list[Removed]:
         """Returns those that were still there. Others have been discarded in the meantime."""
         rows = self._db.rows(
-            f"""SELECT {columns_of(Removed, "files")} FROM files WHERE number IN :numbers
+            f"""SELECT {select_list(Removed, "files")} FROM files WHERE number IN :numbers
                 ORDER BY turn, number""",
             numbers=numbers,
         )

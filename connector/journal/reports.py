@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from connector.journal.database import Part
+from connector.journal.database import Section
 from connector.journal.outbox import STARTED
 from connector.model.jobs import TRIGGERED, Outcome, State, readable_parameters
 from connector.model.times import Instant, format_time
@@ -36,7 +36,9 @@ def _readable(columns: list[str], row: Any) -> dict[str, Any]:
     return record
 
 
-class Reports(Part):
+class Reports(Section):
+    """Only reads. Commands and metrics use it."""
+
     def job_counts(self) -> dict[str, int]:
         """Open jobs by state, and all finished ones by outcome, pruned or not."""
         counts = dict.fromkeys(OPEN_STATES + OUTCOMES, 0)

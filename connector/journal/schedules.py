@@ -1,10 +1,12 @@
 """How far each local schedule has got."""
 
-from connector.journal.database import Part
+from connector.journal.database import Section
 from connector.model.times import Instant
 
 
-class Schedules(Part):
+class Schedules(Section):
+    """The scheduler's memory, by which no run is missed or repeated across a restart."""
+
     def progress(self) -> dict[str, tuple[str, float]]:
         """By schedule: its rule, and the time up to which its runs are admitted or passed over."""
         rows = self._db.rows("SELECT name, rule, handled_until FROM schedules")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from connector.journal.database import Part, columns_of
+from connector.journal.database import Section, select_list
 from connector.model.errors import one_line
 from connector.model.requests import Status, StatusRow
 
 # A row that was refused this often is seldom tried, and nothing counts on its arrival.
 HOPELESS_AFTER = 10
 _MESSAGE_LIMIT = 1000
-_ROW = columns_of(StatusRow, "statuses")
+_ROW = select_list(StatusRow, "statuses")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class SetAside:
     refusal: str
 
 
-class Statuses(Part):
+class Statuses(Section):
     """A row waits, is in the one file in flight, or is set aside because the platform refused it."""
 
     def waiting(self, limit: int) -> list[StatusRow]:
@@ -56,7 +56,7 @@ class Statuses(Part):
         return None
 
     def set_aside_rows(self, limit: int) -> list[SetAside]:
-        sql = f"""SELECT {columns_of(SetAside, "statuses")} FROM statuses WHERE refusal IS NOT NULL
+        sql = f"""SELECT {select_list(SetAside, "statuses")} FROM statuses WHERE refusal IS NOT NULL
                   ORDER BY refusals, number LIMIT :limit"""
         return [SetAside(*row) for row in self._db.rows(sql, limit=limit)]
 
@@ -68,7 +68,7 @@ class Statuses(Part):
         return self.any_waiting() or self.next_set_aside() is not None
 
     def in_flight(self) -> StatusFile | None:
-        for row in self._db.rows(f"SELECT {columns_of(StatusFile, 'status_file')} FROM status_file"):
+        for row in self._db.rows(f"SELECT {select_list(StatusFile, 'status_file')} FROM status_file"):
             return StatusFile(*row)
         return None
 

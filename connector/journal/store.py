@@ -37,7 +37,7 @@ def _open_local(folder: Path) -> Database:
 class Journal:
     """The agent's durable state, and all that its stages share. Any thread or command may use it.
 
-    `jobs` has every transition of a job. The other parts answer questions, and keep what goes with jobs.
+    `jobs` has every transition of a job. Other sections answer questions, and keep what goes with jobs.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """Keeps the journal small, and true to the clock."""
 
-from connector.journal.database import Part, Storage
+from connector.journal.database import Section, Storage
 from connector.journal.lifecycle import Lifecycle
 from connector.journal.lines import Lines
 from connector.model.jobs import TRIGGERED, Outcome
@@ -11,7 +11,9 @@ NAMED_FILES = """SELECT spool_key FROM files
 _JOBS_IN_A_COMMIT = 1000
 
 
-class Upkeep(Part):
+class Upkeep(Section):
+    """Prunes old jobs and stray files, and mends the times that a wrong clock has left."""
+
     def __init__(self, storage: Storage, jobs: Lifecycle, lines: Lines) -> None:
         super().__init__(storage)
         self._jobs, self._lines = jobs, lines

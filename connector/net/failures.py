@@ -20,7 +20,7 @@ CERTIFICATE_HINT = (
 _LONGEST_RETRY_AFTER = 3600.0
 
 
-class Stage(Enum):
+class Reached(Enum):
     """How far an exchange got."""
 
     CONNECT = auto()
@@ -36,7 +36,7 @@ class HttpFailure(PlatformTrouble):
     """An exchange that went wrong. A source that speaks HTTP turns it into a failure of its own."""
 
     message: str
-    stage: Stage = Stage.REPLY
+    reached: Reached = Reached.REPLY
     status: int | None = None
     retry_after: float = 0.0
     sent_whole: bool = False  # all of the request was written, so the server may have acted on it
@@ -87,34 +87,36 @@ def explain(error: BaseException, host: str, has_certificate: bool) -> HttpFailu
         return HttpFailure(
             f"The certificate of {host} isn't trusted: {why}. "
             "Check the URL's host, and set ca_certificate to the authority that issued it.",
-            Stage.TLS,
+            Reached.TLS,
         )
     if find(urllib3_errors.ProxyError) and not find(ssl.SSLError, ConnectionResetError):
         # http.client gives the proxy's status only inside its message.
         refused = re.search(r"failed: (401|403|407)", detail)
         keys = "proxy_username and proxy_password" if refused else "proxy_url"
         message = f"The proxy didn't connect us to {host}: {detail}. Check {keys}."
-        return HttpFailure(message, Stage.PROXY, status=int(refused[1]) if refused else None)
+        return HttpFailure(message, Reached.PROXY, status=int(refused[1]) if refused else None)
     if find(socket.gaierror):
         return HttpFailure(
             f"The name in {host} can't be looked up: {detail}. Check the URL and this host's DNS, "
             "or set proxy_url.",
-            Stage.CONNECT,
+            Reached.CONNECT,
         )
     if find(urllib3_errors.ConnectTimeoutError):  # also the base class of a refused connection
         return HttpFailure(
             f"Can't connect to {host}: {detail}. Check the URL, that the server is up, "
             "and that the firewall lets us out.",
-            Stage.CONNECT,
+            Reached.CONNECT,
         )
     if find(TimeoutError, urllib3_errors.TimeoutError):
-        return HttpFailure(f"{host} didn't answer in time. Check the server and the network.", Stage.TIMEOUT)
+        return HttpFailure(
+            f"{host} didn't answer in time. Check the server and the network.", Reached.TIMEOUT
+        )
     reason = str(getattr(find(ssl.SSLError), "reason", None) or "").lower().replace("_", " ")
     if "alert" in reason:
-        return HttpFailure(f"{host} refused the TLS handshake ({reason}). {CERTIFICATE_HINT}", Stage.TLS)
+        return HttpFailure(f"{host} refused the TLS handshake ({reason}). {CERTIFICATE_HINT}", Reached.TLS)
     if reason and "eof" not in reason:
         return HttpFailure(
-            f"TLS with {host} failed ({reason}). Check that this port speaks https.", Stage.TLS
+            f"TLS with {host} failed ({reason}). Check that this port speaks https.", Reached.TLS
         )
     hint = f" If this goes on, it may be refusing us. {CERTIFICATE_HINT}" if has_certificate else ""
-    return HttpFailure(f"{host} closed the connection without a whole reply.{hint}", Stage.DROPPED)
+    return HttpFailure(f"{host} closed the connection without a whole reply.{hint}", Reached.DROPPED)

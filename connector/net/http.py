@@ -21,7 +21,7 @@ from connector.model.errors import InputError
 from connector.net.connections import PlainConnection, TlsConnection
 from connector.net.deadline import deadline
 from connector.net.delivery import Delivery, Patience, following
-from connector.net.failures import HttpFailure, Stage, explain
+from connector.net.failures import HttpFailure, Reached, explain
 from connector.net.replies import PAGE_LIMIT, Reply, Stream
 from connector.net.urls import resolve
 from connector.support.secrets import Secret, remember, reveal
@@ -146,7 +146,7 @@ class HttpClient:
                 raise HttpFailure(
                     f"{urlsplit(url).netloc} answered HTTP {reply.status} without reading all that we sent, "
                     "so that doesn't count. If this goes on, check the server and any gateway before it.",
-                    stage=Stage.DROPPED,
+                    reached=Reached.DROPPED,
                     sent_whole=delivery.sent_whole,
                 )
             return reply
@@ -209,7 +209,7 @@ class HttpClient:
         except _NETWORK_ERRORS as error:
             failure = explain(error, urlsplit(request.url).netloc, self._has_certificate)
             failure.sent_whole = delivery.sent_whole
-            if failure.stage is Stage.PROXY:
+            if failure.reached is Reached.PROXY:
                 # A new adapter looks the proxy's password up again.
                 self._adapter = _Adapter(self._adapter.context, self._proxy)
             raise failure from None

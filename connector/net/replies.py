@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from connector.model.errors import one_line
 from connector.model.redaction import redact_start
-from connector.net.failures import HttpFailure, Stage, retry_after
+from connector.net.failures import HttpFailure, Reached, retry_after
 
 PAGE_LIMIT = 64 * 1024 * 1024
 
@@ -53,7 +53,7 @@ class Reply:
             message += f" ({words})"
         return HttpFailure(
             f"{message}. {hint}".strip(),
-            stage=Stage.REPLY,
+            reached=Reached.REPLY,
             status=self.status,
             retry_after=retry_after(self.headers),
             sent_whole=self.sent_whole,

@@ -12,7 +12,7 @@ from tenacity import (
     wait_random,
 )
 
-from connector.net.failures import HttpFailure, Stage
+from connector.net.failures import HttpFailure, Reached
 
 T = TypeVar("T")
 
@@ -32,17 +32,17 @@ def backoff(failures: int, first: float, cap: float, jitter: bool = True) -> flo
 
 def is_passing(failure: HttpFailure) -> bool:
     """Whether the same request may well succeed later, with nobody changing anything."""
-    if failure.stage is Stage.REPLY or failure.status:
+    if failure.reached is Reached.REPLY or failure.status:
         # A 200 that failed is a gateway's own page in place of the answer.
         return failure.status in (200, 408, 425, 429) or (failure.status or 0) >= 500
-    return failure.stage is not Stage.TLS
+    return failure.reached is not Reached.TLS
 
 
 def _worth_repeating_now(error: BaseException) -> bool:
     # A time-out has used up its wait, and a long Retry-After is the caller's to keep.
     return (
         isinstance(error, HttpFailure)
-        and error.stage in (Stage.DROPPED, Stage.REPLY)
+        and error.reached in (Reached.DROPPED, Reached.REPLY)
         and is_passing(error)
         and error.retry_after <= _LONGEST_WAIT_IN_A_CALL
     )

@@ -11,7 +11,7 @@ from connector.model.date_patterns import DatePattern
 from connector.model.formats import CsvDialect
 from connector.results.blocks import columns_of
 from connector.results.copied import CopiedCsv, csv_row_sizes
-from connector.results.lines import LineEncoder, LineFile, Lines
+from connector.results.lines import LineBlock, LineEncoder, LineFile
 from connector.results.spelling import TRUTHS, spell_column
 from connector.results.table import Batch, Column, Kind, Table
 
@@ -75,16 +75,16 @@ class CsvWriter:
             return mark
         return mark + self._encode([self._quoted([column.name]) for column in self._columns]).data
 
-    def lines(self, batch: Batch) -> Lines:
+    def lines(self, batch: Batch) -> LineBlock:
         if self._is_plain and isinstance(batch, CopiedCsv):
-            return Lines(batch.data, len(batch), partial(csv_row_sizes, batch.data))
+            return LineBlock(batch.data, len(batch), partial(csv_row_sizes, batch.data))
         fields = [
             spell_column(values, column.kind, self._fields, self._dialect.null)
             for column, values in zip(self._columns, columns_of(batch), strict=True)
         ]
         return self._encode(fields)
 
-    def _encode(self, fields: list[Sequence[str]]) -> Lines:
+    def _encode(self, fields: list[Sequence[str]]) -> LineBlock:
         if len(fields) == 1 and "\\." in fields[0]:  # alone on a line, this would end a COPY FROM
             fields = [['"\\."' if field == "\\." else field for field in fields[0]]]
         return self._encoder.encode(fields)

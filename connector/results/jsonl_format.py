@@ -11,7 +11,7 @@ import orjson
 from connector.model.formats import Encoding
 from connector.model.moments import are_usual_moments, shapes_of
 from connector.results.blocks import Values, columns_of
-from connector.results.lines import LineEncoder, LineFile, Lines
+from connector.results.lines import LineBlock, LineEncoder, LineFile
 from connector.results.spelling import TRUTHS, joined_text, spell_column, spell_json
 from connector.results.table import Batch, Kind, Table
 
@@ -94,7 +94,7 @@ def _need_only_quotes(values: Values, declared: Kind | None) -> bool:
 def jsonl_file(table: Table) -> LineFile:
     encoder = LineEncoder(table.columns, ",", "\n", Encoding())
 
-    def lines(batch: Batch) -> Lines:
+    def lines(batch: Batch) -> LineBlock:
         fields = []
         pieces: list[Iterable[str]] = []  # each column's values, and what stands between them in every line
         before = "{"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from connector.model.formats import Format
 from connector.results.compression import GzipPacking, Packing
-from connector.results.lines import LineFile, Lines, in_large_blocks
+from connector.results.lines import LineBlock, LineFile, in_large_blocks
 from connector.results.parts import Parts, too_large
 
 
@@ -29,7 +29,7 @@ class _Cutter:
         self._rows_in_all = 0
         self._begin_part()
 
-    def add(self, lines: Lines) -> None:
+    def add(self, lines: LineBlock) -> None:
         data = memoryview(lines.data)
         if lines.count <= self._room_for_rows():
             packed = self._packing.pack(data)

@@ -13,7 +13,7 @@ _LARGE_BLOCK_BYTES = 256 * 1024
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineBlock:
     """Some whole rows, as they go into a file."""
 
     data: bytes
@@ -31,7 +31,7 @@ class LineFile:
     """A result in a format of lines. Each of its parts starts with the header."""
 
     header: bytes
-    blocks: Iterable[Lines]
+    blocks: Iterable[LineBlock]
 
 
 class LineEncoder:
@@ -43,11 +43,11 @@ class LineEncoder:
         self._line_end = line_end
         self._encoding = encoding
 
-    def encode(self, fields: Sequence[Sequence[str]]) -> Lines:
+    def encode(self, fields: Sequence[Sequence[str]]) -> LineBlock:
         """`fields` has a list for each column, with a text for each row."""
         return self.encode_lines(map(self._delimiter.join, zip(*fields, strict=True)), fields)
 
-    def encode_lines(self, lines: Iterable[str], fields: Sequence[Sequence[str]]) -> Lines:
+    def encode_lines(self, lines: Iterable[str], fields: Sequence[Sequence[str]]) -> LineBlock:
         """For lines that the caller has made of these fields."""
         try:
             encoded = self._encode_each(lines)
@@ -56,7 +56,7 @@ class LineEncoder:
             raise
         ending = self._line_end.encode(self._encoding.codec)
         data = ending.join([*encoded, b""])
-        return Lines(data, len(encoded), lambda: [len(line) + len(ending) for line in encoded])
+        return LineBlock(data, len(encoded), lambda: [len(line) + len(ending) for line in encoded])
 
     def _encode_each(self, lines: Iterable[str]) -> list[bytes]:
         """One by one, since a single wide character would make all of a joined text slow to encode."""
@@ -102,9 +102,9 @@ def first_lacking(text: str, encoding: Encoding) -> str | None:
     return None
 
 
-def in_large_blocks(blocks: Iterable[Lines]) -> Iterator[Lines]:
+def in_large_blocks(blocks: Iterable[LineBlock]) -> Iterator[LineBlock]:
     """Joins small blocks, since large ones compress better."""
-    waiting: list[Lines] = []
+    waiting: list[LineBlock] = []
     size = 0
     for block in blocks:
         waiting.append(block)
@@ -116,10 +116,10 @@ def in_large_blocks(blocks: Iterable[Lines]) -> Iterator[Lines]:
         yield _joined(waiting)
 
 
-def _joined(blocks: Sequence[Lines]) -> Lines:
+def _joined(blocks: Sequence[LineBlock]) -> LineBlock:
     if len(blocks) == 1:
         return blocks[0]
-    return Lines(
+    return LineBlock(
         data=b"".join([block.data for block in blocks]),
         count=sum(block.count for block in blocks),
         sizes=lambda: (size for block in blocks for size in block.sizes()),

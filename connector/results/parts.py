@@ -18,6 +18,8 @@ _SYNCS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Part:
+    """One finished file of a result."""
+
     content: Content
     rows: int
 

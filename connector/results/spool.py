@@ -78,9 +78,9 @@ class Spool:
             with suppress(OSError):  # the next start removes whatever the journal doesn't name
                 self.path(key).unlink()
 
-    def remove_run(self, run: str) -> None:
-        """Takes an attempt's key. Its files all start with that, so this finds what a killed worker left."""
-        self.remove([path.name for path in self.folder.glob(f"{run}*")])
+    def remove_attempt(self, attempt_key: str) -> None:
+        """Its files all start with its key, so this also finds what a killed worker left."""
+        self.remove([path.name for path in self.folder.glob(f"{attempt_key}*")])
 
     def keys(self) -> Collection[str]:
         return [path.name for path in self.folder.iterdir()]

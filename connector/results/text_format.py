@@ -3,7 +3,7 @@
 from connector.model.errors import InputError, quoted
 from connector.model.formats import CsvDialect
 from connector.results.blocks import column_of
-from connector.results.lines import LineEncoder, LineFile, Lines
+from connector.results.lines import LineBlock, LineEncoder, LineFile
 from connector.results.spelling import spell_column
 from connector.results.table import Batch, Table
 
@@ -17,7 +17,7 @@ def text_file(table: Table, dialect: CsvDialect) -> LineFile:
         )
     encoder = LineEncoder(table.columns, "", dialect.line_end, dialect.encoding)
 
-    def lines(batch: Batch) -> Lines:
+    def lines(batch: Batch) -> LineBlock:
         return encoder.encode([spell_column(column_of(batch, 0), null="")])
 
     return LineFile(dialect.encoding.byte_order_mark, map(lines, table.batches))

@@ -48,7 +48,7 @@ class Recorder(Stage):
             if failure.doubts_mark and assignment.mark_owner:
                 self._journal.marks.doubt(assignment.mark_owner, failure.message)
             self.record_failure(job, attempt, failure)
-        self._journal.afterwards(partial(self._journal.spool.remove_run, attempt.key))
+        self._journal.afterwards(partial(self._journal.spool.remove_attempt, attempt.key))
 
     def _record_probe(self, probe: Assignment) -> None:
         if isinstance(probe.report, Failure) and probe.stopping is not Stop.SHUTDOWN:

@@ -98,7 +98,7 @@ class Executor:
 
     def _blame_for_full_disk(self, attempt: Attempt, failure: Failure) -> Failure:
         """A result that took most of the disk for itself asks too much. Otherwise the disk was too full."""
-        self._spool.remove_run(attempt.key)
+        self._spool.remove_attempt(attempt.key)
         disk = shutil.disk_usage(self._spool.folder)
         room = max(disk.free - JOURNAL_RESERVE, 0)
         if room > (disk.total - JOURNAL_RESERVE) / 2 > 0:

@@ -44,6 +44,8 @@ class Packed(NamedTuple):
 
 
 class _Packer(pickle.Pickler):
+    """Notes whether all that it has packed is data."""
+
     is_only_data = True
 
     def reducer_override(self, value: Any) -> Any:
@@ -59,6 +61,8 @@ class _Packer(pickle.Pickler):
 
 
 class _DataUnpacker(pickle.Unpickler):
+    """Refuses every class and function but the data classes."""
+
     def find_class(self, module: str, name: str) -> type:
         try:
             return _DATA_CLASSES[module, name]

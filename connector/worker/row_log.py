@@ -34,6 +34,8 @@ _HEADER = Struct("<BQdQ")
 
 
 class _Body(IntEnum):
+    """What a frame holds. Logs store these numbers."""
+
     DESCRIPTION = 0
     PACKED = 1
     ENTRIES = 2  # in place of rows that can't be stored as they are
@@ -42,6 +44,8 @@ class _Body(IntEnum):
 
 
 class _Frame(NamedTuple):
+    """What a frame's header says."""
+
     body: _Body
     rows: range  # counted from the log's first, which is 0
     highest: float

@@ -11,7 +11,7 @@ from requests.structures import CaseInsensitiveDict
 
 from connector.model.errors import ConfigError, InputError
 from connector.net.delivery import Patience
-from connector.net.failures import HttpFailure, Stage
+from connector.net.failures import HttpFailure, Reached
 from connector.net.http import HttpClient, HttpRequest, Proxy
 from connector.net.replies import Stream
 from connector.net.tls import TlsFiles, load_material
@@ -81,10 +81,10 @@ class Api:
 
     def is_to_blame_for(self, failure: HttpFailure) -> bool:
         """For a first page that was sent and failed: whether any other request would fail in that way."""
-        if failure.stage is Stage.TIMEOUT:
+        if failure.reached is Reached.TIMEOUT:
             return self._is_silent
         is_by_plain_proxy = self._options["proxy_url"] and self._options["url"].startswith("http:")
-        if failure.stage is Stage.REPLY and not is_by_plain_proxy:
+        if failure.reached is Reached.REPLY and not is_by_plain_proxy:
             return False
         try:
             # Some proxies say 500 when they can't reach the server.
@@ -159,7 +159,7 @@ class Api:
             self._knock(seconds)
         except HttpFailure as failure:
             # Some firewalls hang up on OPTIONS, so only the query itself can tell what that means.
-            if not (failure.stage is Stage.DROPPED and failure.sent_whole):
+            if not (failure.reached is Reached.DROPPED and failure.sent_whole):
                 raise holding(failure) from None
 
     def _is_alive(self) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 
 from connector.model.units import format_duration
-from connector.net.failures import HttpFailure, Stage, retry_after
+from connector.net.failures import HttpFailure, Reached, retry_after
 from connector.net.http import HttpRequest, Reply
 from connector.net.replies import Stream
 from connector.net.retry import backoff
@@ -78,7 +78,7 @@ class Asker:
 
     def _wait_after_failure(self, failure: HttpFailure, tries: int) -> float:
         """How long to wait before the next try. Raises if there is to be none."""
-        if failure.stage is Stage.DROPPED and tries < _QUICK_TRIES:
+        if failure.reached is Reached.DROPPED and tries < _QUICK_TRIES:
             return _wait_after(tries, _FIRST_QUICK_WAIT)
         raise self._blamed(trouble_with_exchange(failure, self._is_first_page), failure)
 

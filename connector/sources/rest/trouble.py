@@ -4,7 +4,7 @@ import re
 from urllib.parse import urljoin, urlsplit
 
 from connector.model.errors import InputError
-from connector.net.failures import HttpFailure, Stage
+from connector.net.failures import HttpFailure, Reached
 from connector.net.http import Reply, redirect_target
 from connector.net.urls import resolve
 from connector.sources.base import LoginRefused, PassingFault, SourceError, Unreachable
@@ -30,10 +30,10 @@ def holding(failure: HttpFailure) -> Unreachable:
 
 def trouble_with_exchange(failure: HttpFailure, is_first_page: bool) -> SourceError:
     """For an exchange that gave no whole reply."""
-    if failure.stage is Stage.REPLY:  # it is too large
+    if failure.reached is Reached.REPLY:  # it is too large
         return SourceError(str(failure))
     # Under TLS 1.3 we learn that our certificate is refused only after the request has been written.
-    was_not_taken = not failure.sent_whole or failure.stage is Stage.TLS
+    was_not_taken = not failure.sent_whole or failure.reached is Reached.TLS
     if failure.status in _LOGIN_REFUSED or (is_first_page and was_not_taken):
         return holding(failure)
     return PassingFault(str(failure))

@@ -297,7 +297,7 @@ class Generic(Database):
             intervals = [index for index, number in enumerate(types) if number == postgresql_rules.INTERVAL]
             respellers = dict.fromkeys(intervals, postgresql_rules.respell_interval)
             batches = converted(in_batches(result.fetchmany), respellers)
-            yield ResultSet(Table(generic_postgresql.columns_of(names, types), batches), is_last)
+            yield ResultSet(Table(generic_postgresql.typed_columns(names, types), batches), is_last)
             return
         for row in result.fetchall():
             for name, number in zip(row, types, strict=True):

@@ -35,7 +35,7 @@ def placeholder(value: Any, kind: str, zone: ZoneInfo, bind: Callable[[Any], str
     return bind(value)
 
 
-def columns_of(names: Sequence[str], types: Sequence[int]) -> list[Column]:
+def typed_columns(names: Sequence[str], types: Sequence[int]) -> list[Column]:
     return [Column(name, KINDS.get(number, Kind.TEXT)) for name, number in zip(names, types, strict=True)]
 
 

@@ -26,6 +26,8 @@ _IGNORED = {
 
 @dataclass(frozen=True)
 class MssqlOptions:
+    """What a URL says about how to reach the server and log in."""
+
     host: str
     instance: str
     username: str

@@ -54,6 +54,8 @@ _PACKED_NUMBERS = {"TINYINT": "b", "SMALLINT": "h", "INT": "i", "BIGINT": "q", "
 
 
 class MysqlError(Exception):
+    """`code` is the server's number for the error, or the client library's."""
+
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message.rstrip("."))
         self.code = code
@@ -70,6 +72,8 @@ def _own_errors() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A statement that the server has compiled, and knows by its number."""
+
     number: int
     fields: list[Field]  # empty where the server can't tell without running it
     placeholders: int

@@ -38,6 +38,8 @@ def _plain(name: str) -> str:
 
 @dataclass(frozen=True)
 class MysqlOptions:
+    """What a URL says beyond its host, login and database."""
+
     unix_socket: str | None
     tls_mode: str  # one of MySQL's own, such as VERIFY_CA
     authority: str | None

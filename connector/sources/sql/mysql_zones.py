@@ -23,6 +23,8 @@ _AFTER_A_COLUMN = {"", ",", ")", "FROM", "AS", "ASC", "DESC", "LIMIT", "ORDER BY
 
 @dataclass(frozen=True)
 class SessionZone:
+    """The time zone in which the server reads and writes a session's times."""
+
     setting: str  # for SET time_zone
     zone: tzinfo
     is_stand_in: bool = False  # it is today's offset of a zone that has others
