@@ -96,6 +96,8 @@ def _summary(report: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(
             ("Refused", f"{spool['refused_files']} files ({format_size(spool['refused_bytes'])}) are kept")
         )
+    if spool["row_log_bytes"]:
+        rows.append(("Row logs", f"{format_size(spool['row_log_bytes'])}, for increments that go in parts"))
     rows += [("Paused", pause["text"]) for pause in report["paused"]]
     if certificate:
         rows.append(("Certificate", f"{certificate['subject']}, expires {certificate['expires']}"))

@@ -6,7 +6,7 @@ from queue import SimpleQueue
 
 from connector.journal.database import JournalUnavailable
 from connector.journal.shared.spool import SharedSpool
-from connector.model.attempts import Attempt
+from connector.model.attempts import Attempt, Condensed
 from connector.model.failures import Failure, Phase, Trouble
 from connector.model.marks import Mark
 from connector.model.results import Result
@@ -18,10 +18,14 @@ def files_of_mark(mark: Mark) -> list[str]:
     return list(filter(None, [mark.sent, *(receipt.content.key for receipt in mark.receipts)]))
 
 
-def files_of_result(result: Result) -> list[str]:
-    keys = [result.mark.sent if result.mark else None]
-    for file in result.files:
-        keys += [file.content.key, file.receipt.content.key if file.receipt else None]
+def files_of_report(report: object) -> list[str]:
+    keys: list[str | None] = []
+    if isinstance(report, Condensed):
+        keys.append(report.receipt.content.key)
+    if isinstance(report, Result):
+        keys.append(report.mark.sent if report.mark else None)
+        for file in report.files:
+            keys += [file.content.key, file.receipt.content.key if file.receipt else None]
     return list(dict.fromkeys(filter(None, keys)))
 
 
@@ -59,7 +63,7 @@ class SharingWorkers:
     def collect(self) -> list[Assignment]:
         ended = []
         for assignment in self._workers.collect():
-            if isinstance(assignment.report, Result) and (keys := files_of_result(assignment.report)):
+            if keys := files_of_report(assignment.report):
                 self._hold_back(assignment)
                 threading.Thread(
                     target=self._publish, args=(assignment, keys), name="publish", daemon=True

@@ -9,7 +9,7 @@ from connector.model.outages import Outage, Pause, Scope
 
 
 class Holds(Section):
-    """No line is parked unless it has an outage or a pause."""
+    """Keeps outages and pauses. The end of an outage frees the lines that were parked for it."""
 
     def __init__(self, storage: Storage, lines: Lines) -> None:
         super().__init__(storage)

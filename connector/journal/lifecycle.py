@@ -28,7 +28,7 @@ from connector.journal.statuses import Statuses
 from connector.model.errors import InputError, one_line
 from connector.model.failures import HostTrouble
 from connector.model.jobs import UNREPORTED_OUTCOMES, Finished, Job, NewJob, Outcome, State, id_order
-from connector.model.marks import Mark, MarkOwner
+from connector.model.marks import Mark, MarkOwner, Receipt
 from connector.model.queries import Query
 from connector.model.results import Result, describe_arrived, describe_files
 
@@ -188,6 +188,15 @@ class Lifecycle(Section):
         with self._db.transaction():
             self._db.change("DELETE FROM attempts WHERE job = :job AND ended_at IS NULL", job=job)
             self.put_back(job, cause, uses_attempt=False)
+
+    def save_condensed(self, job: int, owner: MarkOwner, receipt: Receipt) -> bool:
+        """Returns whether the job was still running. It is put back, to start anew with no row logs."""
+        with self._db.transaction():
+            if job not in self._lines.running():
+                return False
+            self._marks.replace_row_logs(job, owner, receipt)
+            self.put_back_unrun(job, "it has noted the rows of earlier parts that arrived.")
+            return True
 
     def recover(self, uses_attempts: bool) -> None:
         """At start-up every running job is an orphan."""

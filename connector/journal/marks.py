@@ -106,6 +106,15 @@ class Marks(Section):
     def receipt_arrived(self, number: int) -> None:
         self._db.change("UPDATE receipts SET arrived = 1 WHERE number = :number", number=number)
 
+    def replace_row_logs(self, job: int, owner: MarkOwner, condensed: Receipt) -> None:
+        self._delete_with_content(
+            "receipts",
+            f"{_OF_OWNER} AND first_row IS NOT NULL",
+            query=owner.query,
+            parameters=owner.parameters,
+        )
+        self.receipt_arrived(self.add_receipt(job, owner, condensed))
+
     def confirm(self, job: int) -> None:
         """Puts the job's proposed mark, if it has one, into effect. It covers all receipts so far."""
         proposed = "job = :job AND job <> 0"

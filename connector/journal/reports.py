@@ -10,7 +10,14 @@ from connector.model.times import Instant, format_time
 
 OPEN_STATES = (State.WAITING.value, State.RUNNING.value, State.DELIVERING.value)
 OUTCOMES = tuple(outcome.value for outcome in Outcome)
-OUTBOX_FIGURES = ("unsent_files", "unsent_bytes", "refused_files", "refused_bytes", "unsent_statuses")
+OUTBOX_FIGURES = (
+    "unsent_files",
+    "unsent_bytes",
+    "refused_files",
+    "refused_bytes",
+    "row_log_bytes",
+    "unsent_statuses",
+)
 
 _JOB_COLUMNS = """number schedule id query parameters requested_by due state outcome message result_files
     row_count size digests sql_hash admitted_at finished_at reported_at resent_at""".split()  # noqa: SIM905
@@ -61,7 +68,13 @@ class Reports(Section):
         for kind, condition in (("unsent", "refusal IS NULL"), ("refused", "refusal IS NOT NULL")):
             [(files, size)] = self._db.rows(f"SELECT count(*), sum(size) FROM files WHERE {condition}")
             figures |= {f"{kind}_files": files, f"{kind}_bytes": size or 0}
+        figures["row_log_bytes"] = sum(size for _, size in self.row_logs())
         return figures | {"unsent_statuses": self._db.value("SELECT count(*) FROM statuses")}
+
+    def row_logs(self) -> list[tuple[str, int]]:
+        """The query and size of each."""
+        sql = "SELECT query, max(size) FROM receipts WHERE first_row IS NOT NULL GROUP BY query, spool_key"
+        return list(self._db.rows(sql))
 
     def open_jobs(self, limit: int) -> list[dict[str, Any]]:
         """Running and delivering jobs first, then those that wait, by time."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from connector.model.marks import NO_MARK, Mark
+from connector.model.marks import NO_MARK, Mark, Receipt
 from connector.model.parameters import Value
 from connector.model.queries import Query
 from connector.model.sources import SourceSettings
@@ -47,3 +47,10 @@ class Connected:
     """A worker reached the source in this many seconds, and sent no query."""
 
     seconds: float
+
+
+@dataclass(frozen=True)
+class Condensed:
+    """A worker made this one receipt of all the row logs in the attempt's mark, and sent no query."""
+
+    receipt: Receipt

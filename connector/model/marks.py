@@ -28,6 +28,10 @@ class Mark:
     # Of files that the platform took from jobs whose own marks never came into effect, oldest first.
     receipts: tuple[Receipt, ...] = ()
 
+    @property
+    def has_row_logs(self) -> bool:
+        return any(receipt.rows is not None for receipt in self.receipts)
+
 
 NO_MARK = Mark()
 

@@ -100,8 +100,6 @@ class PlainConnection(HTTPConnection):
     response_class = _Response
     _bytes_sent = 0
     _largest_upload = 0
-    _head_waits_for_body = False
-    _head = b""
 
     def connect(self) -> None:
         self._largest_upload = 0
@@ -110,9 +108,6 @@ class PlainConnection(HTTPConnection):
     def request(self, *arguments: Any, **keywords: Any) -> None:
         delivery = current_delivery()
         self._bytes_sent = 0
-        # A small body shares one write with its headers, so that neither end wakes twice for it.
-        body = keywords.get("body")
-        self._head_waits_for_body = isinstance(body, bytes) and 0 < len(body) <= _TLS_RECORD_BYTES
         try:
             super().request(*arguments, **keywords)
         except (ssl.SSLEOFError, ssl.SSLZeroReturnError) as error:
@@ -126,11 +121,7 @@ class PlainConnection(HTTPConnection):
             self._largest_upload = max(self._largest_upload, self._bytes_sent, _SMALL_REQUEST_BYTES)
 
     def send(self, data: Any) -> None:
-        if self._head_waits_for_body:
-            self._head, self._head_waits_for_body = data, False
-            return
-        if self._head:
-            data, self._head = self._head + data, b""
+        """The body gets a write of its own, or a server that reads only the headers would leave no reset."""
         if self.sock is None:
             self.connect()
         whole = memoryview(data)

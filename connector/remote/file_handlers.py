@@ -16,7 +16,7 @@ from connector.remote.settings import PlatformSettings
 
 _SILENCE_SECONDS = 120.0
 _SLOWEST_BYTES_A_SECOND = 8 * 1024
-_IN_ONE_WRITE = 32 * 1024
+_SMALL_BODY_BYTES = 32 * 1024
 _VERDICTS = {
     400: Verdict.QUESTIONED,
     403: Verdict.QUESTIONED,
@@ -111,7 +111,7 @@ class FileHandlers:
         return self._client.post(
             f"{self._settings.destination}/{upload_path(self._settings, quote(handler), file.name)}",
             headers,
-            b"".join(body.chunks()) if body.size <= _IN_ONE_WRITE else _within_deadline(body.chunks()),
+            b"".join(body.chunks()) if body.size <= _SMALL_BODY_BYTES else _within_deadline(body.chunks()),
             _SILENCE_SECONDS + body.size / _SLOWEST_BYTES_A_SECOND,
             _SILENCE_SECONDS,
         )

@@ -18,8 +18,8 @@ class BackgroundWriter:
         self._waiting_size = 0
 
     def write(self, data: bytes | memoryview) -> None:
-        can_change = isinstance(data, memoryview) and not isinstance(data.obj, bytes)
-        self._waiting.append(bytes(data) if can_change else data)
+        owner = data.obj if isinstance(data, memoryview) else data
+        self._waiting.append(data if isinstance(owner, bytes) else bytes(data))  # any other may be refilled
         self._waiting_size += len(data)
         if self._waiting_size >= _HAND_OVER_BYTES:
             self._wait()

@@ -46,7 +46,8 @@ class _Round:
     holds: list[Hold] = field(default_factory=list)
     to_look_up: Job | None = None
     has_more: bool = False
-    has_outages_or_pauses: bool = False
+    has_outages: bool = False
+    has_pauses: bool = False
 
 
 class Dispatcher(Stage):
@@ -117,13 +118,13 @@ class Dispatcher(Stage):
             self.waits_for_delivery = any(hold.freed is Freed.BY_A_DELIVERY for hold in found.holds)
         self._ended, self._unprepared = [], []
         for job in found.claimed:
-            self._start(job, in_outage=found.has_outages_or_pauses)
+            self._start(job, in_outage=found.has_outages)
         if found.to_look_up:
             self._look_up.confirm(found.to_look_up)
         if self._unprepared:
             return 0
         waits = [self._seconds_to_wait(found.holds)]
-        if found.has_outages_or_pauses:
+        if found.has_outages or found.has_pauses:
             waits.append(self._outages.attend())
             if unparking := self._journal.lines.next_unparking():
                 waits.append(unparking - self._clock.now())
@@ -162,7 +163,7 @@ class Dispatcher(Stage):
 
     def _claim_what_is_free(self) -> _Round:
         gate = Gate(self._context, self._workers.busy())
-        found = _Round(has_outages_or_pauses=gate.has_outages_or_pauses)
+        found = _Round(has_outages=gate.has_outages, has_pauses=bool(gate.pauses))
         self._unpark(gate)
         for _ in range(_DECISIONS_IN_A_COMMIT):
             job, verdict = self._next_to_act_on(gate, found)
@@ -185,7 +186,7 @@ class Dispatcher(Stage):
         if gate.pauses != self._pauses_seen:
             self._journal.lines.unpark()
             self._journal.afterwards(partial(self._pauses_seen.update, gate.pauses))
-        elif gate.has_outages_or_pauses:  # the end of an outage unparks them all
+        elif gate.has_outages or gate.pauses:  # the end of an outage unparks them all
             self._journal.lines.unpark(up_to=self._clock.now())
 
     def _next_to_act_on(self, gate: Gate, found: _Round) -> tuple[Job | None, Fail | None]:

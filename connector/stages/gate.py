@@ -68,8 +68,8 @@ class Gate(Stage):
                 )
 
     @property
-    def has_outages_or_pauses(self) -> bool:
-        return bool(self._outages or self.pauses)
+    def has_outages(self) -> bool:
+        return bool(self._outages)
 
     def _count(self, job: Job, source: str | None, is_connecting: bool, takes_slot: bool) -> None:
         self._running.append(job)

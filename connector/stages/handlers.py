@@ -23,9 +23,10 @@ def bytes_by_handler(config: Configuration, by_query: Iterable[tuple[str, int]])
 
 
 def spooled_bytes(config: Configuration, journal: Journal) -> Counter[str]:
-    """By handler: its unsent results, and the refused ones that are kept."""
+    """By handler: its unsent results, the refused ones that are kept, and the row logs of both."""
     kept = [(query, size) for _, query, size in journal.outbox.kept_bytes()]
-    return bytes_by_handler(config, [*journal.outbox.unsent_bytes().items(), *kept])
+    unsent = journal.outbox.unsent_bytes().items()
+    return bytes_by_handler(config, [*unsent, *kept, *journal.reports.row_logs()])
 
 
 def trim_kept_files(config: Configuration, journal: Journal) -> None:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from connector.model.attempts import Attempt, Connected
+from connector.model.attempts import Attempt, Condensed, Connected
 from connector.model.failures import Failure, Phase, Trouble
 from connector.model.jobs import Job, State
 from connector.model.outages import Scope
@@ -34,6 +34,11 @@ class Recorder(Stage):
         if isinstance(report, Result):
             self._outages.got_past(assignment)
             if self._journal.jobs.save_result(job, attempt.query, report, assignment.mark_owner):
+                return
+        elif isinstance(report, Condensed):
+            assert assignment.mark_owner
+            if self._journal.jobs.save_condensed(job.number, assignment.mark_owner, report.receipt):
+                self._log(job, "Noted the rows of earlier parts that arrived. The query comes next.")
                 return
         elif isinstance(report, Connected):
             self._journal.jobs.put_back_unrun(job.number, "its source was slow to take a connection.")

@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -83,4 +83,5 @@ def start_syncing(file: BinaryIO, size: int) -> None:
     """Has Linux begin to put the last `size` bytes on disk, so that a later sync has little to wait for."""
     if sys.platform == "linux":
         # The advice drops only pages that are on disk already, so these stay in the cache.
-        os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)
+        with suppress(OSError):
+            os.posix_fadvise(file.fileno(), file.tell() - size, size, os.POSIX_FADV_DONTNEED)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from connector.model.attempts import Attempt
+from connector.model.attempts import Attempt, Condensed
 from connector.model.results import Result
 from connector.model.times import Clock
 from connector.results.saving import ReportProgress, save_result
@@ -19,9 +19,11 @@ _HOST_CLOCK = Clock()
 
 def extract(
     source: Source, attempt: Attempt, spool: Spool, report: ReportProgress, clock: Clock = _HOST_CLOCK
-) -> Result:
+) -> Result | Condensed:
     """An increment's mark never passes `clock`."""
     if attempt.query.incremental:
+        if attempt.mark.has_row_logs:  # they are large, and must go before another result needs the room
+            return Condensed(SentRows(spool, attempt).condense_row_logs())
         return _extract_increment(source, attempt, spool, report, clock.now())
     with source.read(Extraction.of(attempt.query, attempt.values)) as data:
         if isinstance(data, Files):

@@ -101,7 +101,7 @@ def column_index(columns: Sequence[Column], name: str, key: str) -> int:
 
 
 def _sort_as_times(texts: Sequence[str]) -> bool:
-    """Whether these texts are in the order of their times: all are real days, with the same offset."""
+    """Whether these texts sort as their times do: all have one layout and offset, and no zero date."""
     shapes = shapes_of(texts)
     if not are_usual_moments(shapes):
         return False
@@ -146,6 +146,16 @@ class MarkColumn:
         values = self._parse_together(stored)
         if values is None:
             return ValuedRows(batch, [self._parse(value) for value in stored])
+        return ValuedRows(batch, values)
+
+    def read_what_can_be(self, batch: Batch) -> ValuedRows:
+        """For rows that are past refusing. A value that can't be read counts as none."""
+        with suppress(InputError):
+            return self.read(batch)
+        values: list[MarkValue | None] = [None] * len(batch)
+        for number, stored in enumerate(column_of(batch, self.index)):
+            with suppress(InputError):
+                values[number] = self._parse(stored)
         return ValuedRows(batch, values)
 
     def _parse_together(self, stored: Values) -> Sequence[MarkValue] | None:

@@ -28,6 +28,7 @@ class _Worker:
 
     def __init__(self, spool: Path) -> None:
         ours, theirs = socket.socketpair()
+        # Closing this stops a worker that is busy, and so isn't reading its socket.
         self._lifeline, their_lifeline = socket.socketpair()
         with theirs, their_lifeline, nameless_file() as shared:
             shared.truncate(BOARD_BYTES)

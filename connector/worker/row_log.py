@@ -1,8 +1,8 @@
 """The rows of an increment that goes in parts, kept until the platform has every part.
 
-If a part is refused, the next attempt must leave out the rows of those that arrived. Fingerprinting every
+If a part is refused, the next job must leave out the rows of those that arrived. Fingerprinting every
 row takes ten times as long as fetching it, and is hardly ever needed. So the rows are logged as they came,
-and it is the next attempt that fingerprints them.
+and it is the next job that condenses them into fingerprints.
 
 A log is a run of frames, each a header and a body. The first describes the rows, and the others hold them.
 """
@@ -62,7 +62,7 @@ class Description:
 
     def entries(self, batch: Batch, start: MarkValue | None = None) -> list[SentRow]:
         """Of every row, or of those that are not before `start`."""
-        rows = MarkColumn(self.settings, self.columns, self.zone).read(batch)
+        rows = MarkColumn(self.settings, self.columns, self.zone).read_what_can_be(batch)
         if start is not None:
             rows = rows.not_before(start)
         return list(starmap(RowFingerprints(self.settings, self.columns, self.zone).entry, rows))
@@ -80,6 +80,7 @@ class Description:
     @classmethod
     def from_json(cls, text: bytes) -> "Description":
         facts = json.loads(text)
+        # No entry depends on the look-back.
         settings = Incremental.parse(facts["column"], tuple(facts["key"]), facts["start"], look_back=None)
         columns = [Column(name, Kind(kind) if kind else None) for name, kind in facts["columns"]]
         return cls(settings, columns, ZoneInfo(facts["zone"]))

@@ -21,6 +21,7 @@ from connector.model.failures import HostTrouble
 from connector.results.spool import Spool, require_room
 from connector.support.files import sync
 
+_ENTRIES_IN_A_READ = 4096
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
@@ -147,12 +148,12 @@ class SentSet(ABC):
             raise self._lost(content.key) from None
 
     def _received_entries(self) -> Iterator[tuple[Any, ...]]:
-        """Of the mark's receipts that hold their own entries, oldest first."""
+        """The entries of the mark's receipts, oldest first."""
+        assert not self._attempt.mark.has_row_logs
         for receipt in self._attempt.mark.receipts:
-            if receipt.rows is None:
-                with self._open_intact(receipt.content) as file:
-                    while entry := file.read(self.receipt_entry.size):
-                        yield self.receipt_entry.unpack(entry)
+            with self._open_intact(receipt.content) as file:
+                while entries := file.read(self.receipt_entry.size * _ENTRIES_IN_A_READ):
+                    yield from self.receipt_entry.iter_unpack(entries)
 
     def _save(self, statements: Iterable[str], **values: object) -> str:
         """Has the statements fill the successor, and returns its key. It counts once a mark names it."""

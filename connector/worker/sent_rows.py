@@ -2,19 +2,20 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import groupby, islice, starmap
 from operator import itemgetter
 
 from connector.model.attempts import Attempt
 from connector.model.content import Content
 from connector.model.increments import MarkValue
-from connector.results.spool import Spool, require_room
-from connector.results.table import Batch
+from connector.model.marks import Receipt
+from connector.results.spool import Spool, SpoolWriter, require_room
+from connector.results.table import BATCH_ROWS, Batch
 from connector.worker.fingerprints import ENTRY, NO_RANK, SentRow, as_float
 from connector.worker.mark_column import Row
 from connector.worker.packing import pack, unpack_own
 from connector.worker.row_log import LogReader
-from connector.worker.sent import SentSet
+from connector.worker.sent import SentSet, writing_to
 
 
 class SentRows(SentSet):
@@ -57,14 +58,21 @@ class SentRows(SentSet):
         if "rows" in self._old_tables:
             self._sql(f"{add} SELECT identity, content, rank FROM old.rows")
         self._insert(f"{add} VALUES (?, ?, ?)", self._received_entries())
-        self._insert(f"{add} VALUES (?, ?, ?)", self._logged_entries())
         self.has_first_format_entries = bool(self._sql("SELECT 1 FROM entries WHERE content IS NULL LIMIT 1"))
         [(self.size,)] = self._sql("SELECT count(*) FROM entries")
         if "facts" in self._old_tables:
             [(self.complete_from, self.since_was_typed)] = self._sql("SELECT * FROM old.facts")
 
+    def condense_row_logs(self) -> Receipt:
+        """One receipt with the entries of the logs' rows that arrived. It needs no `with` block."""
+        key = f"{self._attempt.key}.receipt"
+        with writing_to(self._spool), SpoolWriter(self._spool, key) as writer:
+            entries = starmap(ENTRY.pack, self._logged_entries())
+            while chunk := b"".join(islice(entries, BATCH_ROWS)):
+                writer.write(chunk)
+            return Receipt(writer.save())
+
     def _logged_entries(self) -> Iterator[SentRow]:
-        """Those of the parts that arrived, from jobs whose other parts didn't."""
         rows_by_log: dict[Content, list[range]] = {}
         for receipt in self._attempt.mark.receipts:
             if receipt.rows is not None:

@@ -77,7 +77,7 @@ def test_parameters(text, expected):
         ('{"t": {"a": 1}}', "single value"),
         ('{"t": "\\u0000"}', "NUL"),
         ('{"t": "\\ud800"}', "half of a Unicode"),
-        ('{"t":' + "[" * 30_000, "nested too deeply"),
+        ('{"t":' + "[" * 30_000, "nested too deeply|JSON can't be read"),  # 3.14 can go that deep
         ("at=2026-10-25 01:30", "happens twice or never"),
         ("at=2026-01-01T00:00:00.0000001Z", "finer than a microsecond"),
     ],

@@ -42,6 +42,15 @@ def test_a_success_from_a_server_that_left_the_body_unread_does_not_count(
     assert not (size == 50_000_000 and raised.value.sent_whole)
 
 
+@pytest.mark.parametrize("size", [200, 12_000])
+def test_nor_does_one_from_a_server_that_read_only_the_headers_of_a_small_file(web, monkeypatch, size):
+    monkeypatch.setattr("connector.net.delivery._RESET_SECONDS", 5)
+    server = web(answer_and_hang_up(200), True)
+    server.reads_at_most = 0
+    with pytest.raises(HttpFailure):
+        post(server, size)
+
+
 @plain_and_tls
 def test_a_success_from_a_server_that_takes_its_leave_and_drains_the_rest_does_not_count(web, tls):
     def answer(call):

@@ -12,13 +12,14 @@ from connector.results.spool import Spool, SpoolWriter
 MEGABYTE = 1024 * 1024
 
 
-def test_a_large_file_keeps_its_order_and_digest_though_the_callers_buffer_changes(tmp_path):
+@pytest.mark.parametrize("as_view", [False, True])
+def test_a_large_file_keeps_its_order_and_digest_though_the_callers_buffer_changes(tmp_path, as_view):
     data = random.Random(1).randbytes(7 * MEGABYTE)
     spool, buffer = Spool(tmp_path), bytearray(MEGABYTE // 4)
     with SpoolWriter(spool, "key") as writer:
         for start in range(0, len(data), len(buffer)):
             buffer[:] = data[start : start + len(buffer)]
-            writer.write(memoryview(buffer))
+            writer.write(memoryview(buffer) if as_view else buffer)
         content = writer.save()
     assert content.digest == hashlib.sha256(data).digest()
     assert b"".join(spool.chunks(content)) == data

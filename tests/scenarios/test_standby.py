@@ -8,7 +8,7 @@ import requests
 
 from tests.support.cluster import Cluster
 from tests.support.servers import eventually, free_port
-from tests.support.site import COUNT_TO, ENDLESS
+from tests.support.site import COUNT_TO, ENDLESS, parse_csv
 
 
 @pytest.fixture
@@ -18,6 +18,23 @@ def cluster(tmp_path, stub, postgresql):
     for host in cluster.hosts:
         print(host.log)
         assert "Traceback" not in host.log and postgresql.password not in host.log
+
+
+def test_a_standby_repeats_no_part_of_an_increment_that_was_refused(cluster, stub):
+    increment = {"incremental__column": "id", "incremental__key": "id", "incremental__start": 0}
+    for host in cluster.hosts:
+        host.query("new", "SELECT id FROM t WHERE id >= :since", max_file_rows=1000, **increment)
+        host.sqlite(f"INSERT INTO t (id) {COUNT_TO.replace(':n', '3000')}")
+    first, _ = cluster.start()
+    stub.fault(refuse_name="part003")
+    first.failure("new")
+    stub.fault(refuse_name=None, error=413, on="results")
+    first.failure("new")  # which has condensed the first job's log
+    stub.clear_faults()
+    first.stop()
+    assert stub.wait(stub.request("new")).status == "Success"
+    rows = [row for file in stub.files("results") for row in parse_csv(file.path.read_bytes())[1:]]
+    assert sorted(int(row[0]) for row in rows) == list(range(1, 3001))
 
 
 def test_a_standby_sends_the_lost_hosts_result_and_goes_on_from_its_mark(cluster, stub):

@@ -4,7 +4,7 @@ import socket
 from contextlib import ExitStack, closing
 
 from tests.support.servers import Configured, eventually
-from tests.support.site import Site, parse_csv
+from tests.support.site import COUNT_TO, Site, parse_csv
 
 
 def queue(stub, query, count):
@@ -57,10 +57,12 @@ def test_an_increment_that_is_refused_partway_sends_no_row_twice(site, stub):
     stub.fault(refuse_name="part004")
     site.start()
     assert "Parts 1 to 3 of 4 arrived" in site.failure("new")
+    [log] = site.state.glob("spool/*.rows")
+    assert site.status()["spool"]["row_log_bytes"] == log.stat().st_size
     stub.fault(refuse_name=None)
     stub.fault(max_upload=1000, on="results")
     assert "max_file_size" in site.failure("new")
-    assert len(list(site.state.glob("spool/*.rows"))) == 1
+    assert not list(site.state.glob("spool/*.rows"))
     site.query("new", max_file_size="500B")
     stub.clear_faults()
     site.cli("reload")
@@ -69,4 +71,20 @@ def test_an_increment_that_is_refused_partway_sends_no_row_twice(site, stub):
     assert request.result_files == [file.name for file in files] and request.row_count == 300
     rows = [row for file in files for row in parse_csv(file.path.read_bytes())[1:]]
     assert [int(row[0]) for row in rows] == list(range(300))
-    eventually(lambda: not list(site.state.glob("spool/*.rows")))
+    eventually(lambda: [path.suffix for path in site.state.glob("spool/*")] == [".sent"])
+
+
+def test_the_log_of_a_refused_increment_leaves_room_for_the_next_job(site, stub, small_disk):
+    """The disk has room for one log of these rows, and not for two."""
+    site.sqlite(
+        f"INSERT INTO t SELECT i, i || printf('%.1000c', 'x') FROM ({COUNT_TO.replace(':n', '22000')})"
+    )
+    keys = {"incremental__column": "id", "incremental__key": "id", "incremental__start": 0}
+    site.query("new", "SELECT * FROM t WHERE id >= :since", max_file_rows=2000, compression="gzip", **keys)
+    stub.fault(refuse_name="part002")
+    site.start()
+    site.failure("new")
+    stub.clear_faults()
+    request = stub.wait(stub.request("new"))
+    assert (request.status, request.row_count) == ("Success", 22_000)
+    assert len(site.history(request.id)[0]["attempts"]) == 1

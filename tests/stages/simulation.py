@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from connector.daemon.problems import all_problems
-from connector.daemon.sharing_workers import files_of_mark, files_of_result
+from connector.daemon.sharing_workers import files_of_mark, files_of_report
 from connector.journal.reports import Selection
 from connector.journal.shared.address import JournalAddress
 from connector.journal.shared.lease import Lease
@@ -18,7 +18,6 @@ from connector.journal.shared.spool import SharedSpool
 from connector.journal.store import Journal
 from connector.model.attempts import Connected, Probe
 from connector.model.failures import Failure, Phase, Trouble
-from connector.model.results import Result
 from connector.model.times import Clock, Instant
 from connector.net.failures import HttpFailure
 from connector.remote.destinations import NotDelivered, Verdict
@@ -226,8 +225,8 @@ class Workers:
         executor = Executor(Spool(self._spool.folder), clock=self._clock)
         assignment.report = Failure(trouble, "it went wrong.") if trouble else executor.run(assignment.work)
         executor.close()
-        if is_shared and isinstance(assignment.report, Result):
-            self._spool.publish(files_of_result(assignment.report))
+        if is_shared:
+            self._spool.publish(files_of_report(assignment.report))
         self._ended.append(assignment)
         return assignment.work
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from connector.config.load import load_items
-from connector.model.attempts import Attempt
+from connector.model.attempts import Attempt, Condensed
 from connector.model.marks import Mark
 from connector.model.parameters import bind_text
 from connector.model.times import Clock, Instant
@@ -77,7 +77,12 @@ class MarkedQuery:
         )
         with closing(open_source(settings)) as source:
             source.connect()
-            return extract(source, attempt, self.spool, report, self.clock)
+            result = extract(source, attempt, self.spool, report, self.clock)
+        if isinstance(result, Condensed):
+            others = [receipt for receipt in self.mark.receipts if receipt.rows is None]
+            self.mark = replace(self.mark, receipts=(*others, result.receipt))
+            return self.attempt(parameters, report)
+        return result
 
     def deliver(self, result, only=None):
         """The bytes of the files that the platform takes: all, or `only` those with these indexes."""

@@ -81,6 +81,7 @@ class Call(BaseHTTPRequestHandler):
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    rbufsize = 8192  # Python 3.14's larger default would read far past `reads_at_most`
 
     def do_GET(self):
         length = int(self.headers.get("Content-Length", 0))

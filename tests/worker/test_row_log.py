@@ -21,6 +21,7 @@ from connector.results.blocks import ColumnBlock
 from connector.results.copied import CopiedCsv, CopiedText
 from connector.results.spool import Spool
 from connector.results.table import Column, Kind
+from connector.worker.fingerprints import NO_RANK
 from connector.worker.packing import pack, unpack_stored
 from connector.worker.row_log import Description, LogReader, RowLog
 from tests.support.marks import MarkedQuery
@@ -142,3 +143,9 @@ def test_the_timezone_may_change_after_a_refusal(query):
     query.configure_source(timezone="Asia/Tokyo")
     arrived = [row[2] for row in parse_csv(first)[1:]] + serials(query)
     assert sorted(map(int, arrived)) == list(range(4000))
+
+
+def test_a_day_that_does_not_exist_stops_no_later_job():
+    """MariaDB can store one, and it is sent unnoticed if it lies between two real days of its batch."""
+    entries = DESCRIPTION.entries([(1, "2026-02-30 00:00:00", ""), (2, NOON, "")])
+    assert [entry.rank for entry in entries] == [NO_RANK, datetime(2026, 3, 4, 12, tzinfo=UTC).timestamp()]
