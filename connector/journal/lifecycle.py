@@ -23,7 +23,7 @@ from operator import attrgetter
 from connector.journal.database import Section, Storage, select_list
 from connector.journal.lines import Lines
 from connector.journal.marks import Marks
-from connector.journal.outbox import STARTED, Outbox, Unsent
+from connector.journal.outbox import Outbox, Unsent
 from connector.journal.statuses import Statuses
 from connector.model.errors import InputError, one_line
 from connector.model.failures import HostTrouble
@@ -139,15 +139,7 @@ class Lifecycle(Section):
         The attempt counts from here, so that a query which kills the agent can't do so for ever.
         """
         with self._db.transaction():
-            # One that was put back unrun gives up its turn to this earlier job. Where jobs run alone, any
-            # does: this result would wait for that job, which in an increment waits for this result.
-            self._db.change(
-                f"""UPDATE jobs SET turn = NULL WHERE query = :query AND {STARTED} AND state <> 'running'
-                    AND number <> :job AND (attempts = 0 OR :runs_alone)""",
-                query=job.query,
-                job=job.number,
-                runs_alone=query is None or query.max_concurrent == 1,
-            )
+            self._lines.give_way_to(job, runs_alone=query is None or query.max_concurrent == 1)
             self._add_row("attempts", job=job.number, started_at=self._clock.now())
             self._db.change(
                 """UPDATE jobs SET state = 'running', attempts = attempts + 1, sql_hash = :sql_hash,

@@ -4,11 +4,15 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from connector.journal.database import Section, select_list
+from connector.journal.outbox import STARTED
 from connector.model.jobs import Job
 from connector.model.revisions import Revision
 
 _JOB = select_list(Job, "jobs")
 _REVISION = select_list(Revision, "jobs")
+_LAST_KEPT_TURN = f"""SELECT coalesce(max(turn), 0) FROM (
+    SELECT turn FROM jobs WHERE query = :query AND {STARTED} AND attempts > 0 AND number <> :job
+    UNION ALL SELECT turn FROM files WHERE query = :query AND refusal IS NULL) AS kept"""
 
 
 class Lines(Section):
@@ -24,6 +28,20 @@ class Lines(Section):
                    ORDER BY due, id_order LIMIT 1""",
                 query=query,
             )
+
+    def give_way_to(self, job: Job, runs_alone: bool) -> None:
+        """For `Lifecycle`, as it claims a job that is due before others that have begun and were put back.
+
+        Those that never ran give up their turns, but not to any later job that keeps its own. Where jobs
+        run alone, all give them up: this result would wait for a job that, in an increment, waits for it.
+        """
+        self._db.change(
+            f"""UPDATE jobs SET turn = NULL WHERE query = :query AND {STARTED} AND state <> 'running'
+                AND number <> :job AND (:runs_alone OR (attempts = 0 AND turn > ({_LAST_KEPT_TURN})))""",
+            query=job.query,
+            job=job.number,
+            runs_alone=runs_alone,
+        )
 
     def _first_jobs(self, condition: str, limit: int, offset: int = 0, **values: Any) -> list[Job]:
         rows = self._db.rows(

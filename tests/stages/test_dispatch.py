@@ -257,3 +257,19 @@ def test_a_job_that_fails_keeps_the_hash_of_its_sql(simulate):
     sim.work()
     (job,) = sim.history()
     assert (job["outcome"], job["sql_hash"]) == ("failed", sim.config.items.queries["echo"].sql_hash)
+
+
+def test_a_job_that_was_put_back_keeps_its_turn_while_a_later_result_waits_for_it(desk, simulate):
+    desk.settings(max_concurrent_jobs=2)
+    desk.query("echo", max_concurrent=2)
+    sim = simulate()
+    first, second = (sim.platform.queue("echo", sim.clock.now() - age) for age in (20, 10))
+    sim.stages.poller.step()
+    sim.dispatch()
+    sim.workers.end(1)
+    sim.workers.end(0, Trouble.SOURCE)
+    sim.dispatch()
+    latecomer = sim.platform.queue("echo", sim.clock.now() - 30)
+    sim.work(seconds=10)
+    numbers = [int(body.split()[1]) for body in sim.platform.results()]
+    assert numbers == [first.number, second.number, latecomer.number]
