@@ -79,6 +79,10 @@ def _details(job: dict[str, Any]) -> list[tuple[str, object]]:
         ("rows", job["row_count"]),
         ("bytes", job["size"]),
     ]
-    details += [("SHA-256", digest) for digest in job["digests"]]
+    # Files of earlier jobs that its Success names come first, and their digests are with those jobs.
+    own_files = job["result_files"][len(job["result_files"]) - len(job["digests"]) :]
+    details += [
+        ("SHA-256", f"{digest} {name}") for digest, name in zip(job["digests"], own_files, strict=True)
+    ]
     details += [("kept", file["path"] or f"{file['name']}, in the journal") for file in job["kept_files"]]
     return [(name, value) for name, value in details if value not in (None, "")]

@@ -54,6 +54,7 @@ def move(config: Path, to: str | None) -> None:
             count = moving.move_out(folder, address)
             click.echo(
                 f"The journal, with {count} jobs, is now in {folder}. "
-                "Remove journal_url from connector.properties, and start the agent on this host alone. "
+                "Remove journal_url, journal_username and journal_password from connector.properties, "
+                "and start the agent on this host alone. "
                 "If it was meant to stay in PostgreSQL, run this command here again."
             )

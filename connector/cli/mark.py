@@ -37,7 +37,7 @@ def show(config: Path, as_json: bool) -> None:
     elif marks:
         print_table(marks, ("Query", "Parameters", "Position"))
     else:
-        click.echo("No incremental query has delivered any rows yet.")
+        click.echo("No increment has a mark yet. One gets it when the platform has all of a result.")
 
 
 @mark.command("set", context_settings={"ignore_unknown_options": True})

@@ -10,7 +10,7 @@ import click
 
 from connector.cli.options import config_option, json_option
 from connector.cli.printing import print_json, table_text, to_the_second
-from connector.cli.status_report import status_report
+from connector.cli.status_report import READING_JOURNAL, status_report
 from connector.config.load import load_configuration
 from connector.model.units import format_size
 
@@ -87,15 +87,18 @@ def _summary(report: dict[str, Any]) -> list[tuple[str, str]]:
         ("Agent", f"{doing}, process {report['pid']}" if report["running"] else "not running"),
         ("Platform", f"{report['connector_name']} at {report['service_url']}"),
         ("Polling", "on" if report["polling"] else "off: remote_query_execution_enabled is false"),
+    ]
+    if any(problem["what"] == READING_JOURNAL for problem in report["problems"]):
+        return rows  # the rest would look like an agent that has never worked
+    rows += [
         ("Last good poll", report["last_poll"] or "never"),
         ("Last good upload", report["last_upload"] or "never"),
         ("Jobs", counts or "none yet"),
         ("Unsent", f"{results}, statuses: {spool['unsent_statuses']}; {limit}"),
     ]
     if spool["refused_files"]:
-        rows.append(
-            ("Refused", f"{spool['refused_files']} files ({format_size(spool['refused_bytes'])}) are kept")
-        )
+        kept = f"files kept: {spool['refused_files']} ({format_size(spool['refused_bytes'])})"
+        rows.append(("Refused", kept))
     if spool["row_log_bytes"]:
         rows.append(("Row logs", f"{format_size(spool['row_log_bytes'])}, for increments that go in parts"))
     rows += [("Paused", pause["text"]) for pause in report["paused"]]

@@ -19,6 +19,7 @@ from connector.model.times import format_time
 from connector.model.units import format_size
 from connector.net.tls import Certificate, load_material
 
+READING_JOURNAL = "Reading the journal"
 _JOBS_SHOWN = 20
 
 
@@ -168,7 +169,8 @@ def status_report(config: Configuration) -> dict[str, Any]:
         saved = _read_journal(config, now)
     except JournalUnavailable as error:
         saved = _Saved()
-        problems.append(Problem("Reading the journal", str(error), stalled=True).as_json())
+        problems = [found for found in problems if found["message"] != str(error)]  # or it would show twice
+        problems.append(Problem(READING_JOURNAL, str(error), stalled=True).as_json())
     # The jobs are the active host's, wherever that is.
     active = agent
     for host in saved.hosts:

@@ -176,6 +176,7 @@ class Standby:
             front.agent = None
             if agent:
                 agent.end_workers()
+                journal.spool.remove_copies()  # a standby has no use for them, and they hold customers' data
 
     def _beat(self, lease: Lease) -> None:
         """Leaves this host's answer to `status` where commands on the other hosts find it."""

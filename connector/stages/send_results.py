@@ -154,6 +154,7 @@ class ResultSender(Stage):
                 if batch.has_witness or self._clock.monotonic() - batch.began > _SLOW_AFTER:
                     return
                 continue
+            batch.progress = None
             if failure.may_be_there:
                 batch.may_have_arrived.append(file)
             if self._is_refusal(file, handler, failure):
@@ -208,7 +209,10 @@ class ResultSender(Stage):
                 self._health.forget(subject)
             return
         file, failure = batch.failure
-        self._health.failed(subject, failure, file.job_id)
+        message = str(failure)
+        if failure.verdict is Verdict.QUESTIONED:
+            message += f" If only this result is at fault, `connector cancel {file.job_id}` gives up on it."
+        self._health.failed(subject, message, file.job_id)
         with self._lock:
             backoff = self._troubled.setdefault(batch.query, Backoff(self._clock))
             if batch.sent:

@@ -31,7 +31,9 @@ def test_a_standby_repeats_no_part_of_an_increment_that_was_refused(cluster, stu
     stub.fault(refuse_name=None, error=413, on="results")
     first.failure("new")  # which has condensed the first job's log
     stub.clear_faults()
+    assert list(first.state.glob("scratch/*"))
     first.stop()
+    assert not list(first.state.glob("scratch/*"))
     assert stub.wait(stub.request("new")).status == "Success"
     rows = [row for file in stub.files("results") for row in parse_csv(file.path.read_bytes())[1:]]
     assert sorted(int(row[0]) for row in rows) == list(range(1, 3001))

@@ -1,5 +1,6 @@
 """Trouble that only real servers and processes can show."""
 
+import hashlib
 import socket
 from contextlib import ExitStack, closing
 
@@ -69,6 +70,8 @@ def test_an_increment_that_is_refused_partway_sends_no_row_twice(site, stub):
     request = stub.wait(stub.request("new"))
     files = stub.files("results")
     assert request.result_files == [file.name for file in files] and request.row_count == 300
+    digest = hashlib.sha256(files[-1].path.read_bytes()).hexdigest()
+    assert f"{digest} {files[-1].name}" in site.cli("history", request.id)
     rows = [row for file in files for row in parse_csv(file.path.read_bytes())[1:]]
     assert [int(row[0]) for row in rows] == list(range(300))
     eventually(lambda: [path.suffix for path in site.state.glob("spool/*")] == [".sent"])

@@ -91,6 +91,11 @@ class SharedSpool(Spool):
             with suppress(JournalUnavailable), self._connection() as connection:  # a takeover finds them
                 connection.execute("DELETE FROM chunks WHERE key = ANY(%s)", [chosen])
 
+    def remove_copies(self) -> None:
+        """Empties the local folder. The database has every file that the journal names."""
+        with suppress(OSError):
+            super().remove(super().keys())
+
     def keys(self) -> Collection[str]:
         with self._connection() as connection:
             stored = connection.execute("SELECT key FROM chunks WHERE is_last").fetchall()
