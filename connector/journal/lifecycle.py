@@ -51,14 +51,16 @@ class Lifecycle(Section):
         """Saves each job with its first status, in place of any older revision."""
         with self._db.transaction():
             known_ids = set(self._lines.revisions([job.id for job in jobs if job.fingerprint]))
+            numbers = []
             for job in jobs:
                 if job.fingerprint and job.id in known_ids:
                     self._retire_revisions(job.id, stop_running=job.outcome is Outcome.CANCELLED)
                 known_ids.add(job.id)
-                number = self._insert(job)
-                self._statuses.announce(number)
+                numbers.append(self._insert(job))
                 if job.outcome:
-                    self._note_finished(self._summary(number, State.DONE)[0])
+                    self._note_finished(self._summary(numbers[-1], State.DONE)[0])
+            if numbers:
+                self._statuses.announce(numbers[0], up_to=numbers[-1])
             self._lines.refresh({job.query.lower() for job in jobs if not job.outcome})
             self._db.after_commit(self._bells.jobs)
 

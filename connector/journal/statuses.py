@@ -144,8 +144,11 @@ class Statuses(Section):
 
     # The rest is for `Lifecycle`, which calls it inside its transactions.
 
-    def announce(self, job: int, addition: str = "") -> None:
-        """Queues the job's present status, if it is a request's newest revision."""
+    def announce(self, job: int, addition: str = "", up_to: int | None = None) -> None:
+        """Queues the job's present status, if it is a request's newest revision.
+
+        With `up_to`, it does so for every job from this one to that.
+        """
         self._db.change(
             """INSERT INTO statuses
                    (job, request_id, execution_time, status, message, at, result_files, row_count)
@@ -156,8 +159,10 @@ class Statuses(Section):
                       :now,
                       CASE WHEN outcome = 'success' THEN result_files ELSE '' END,
                       CASE WHEN outcome = 'success' THEN row_count END
-               FROM jobs WHERE number = :job AND newest = 1 AND fingerprint IS NOT NULL""",
-            job=job,
+               FROM jobs WHERE number BETWEEN :first AND :last AND newest = 1 AND fingerprint IS NOT NULL
+               ORDER BY number""",
+            first=job,
+            last=up_to or job,
             room=_MESSAGE_LIMIT - len(addition),
             addition=addition,
             now=self._clock.now(),

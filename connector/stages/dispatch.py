@@ -46,6 +46,7 @@ class _Round:
     holds: list[Hold] = field(default_factory=list)
     to_look_up: Job | None = None
     has_more: bool = False
+    has_one_line: bool = False  # parked ones aside
     has_outages: bool = False
     has_pauses: bool = False
 
@@ -178,6 +179,8 @@ class Dispatcher(Stage):
             self._journal.jobs.claim(job, known_query(self._config.items, job.query))
             gate.let_through(job)
             found.claimed.append(job)
+            if gate.is_full and found.has_one_line and not job.is_built_in:
+                return found  # no endpoint check waits, and nothing else could start
         found.has_more = True
         return found
 
@@ -193,10 +196,12 @@ class Dispatcher(Stage):
         """The earliest job that may start or must fail. The holds before it are left in `found`."""
         lines, found.holds = self._journal.lines, []
         to_park = []
+        firsts = iter(lines.first_of(BUILT_IN_QUERIES)) if gate.is_full else lines.in_order()
         try:
-            for job in lines.first_of(BUILT_IN_QUERIES) if gate.is_full else lines.in_order():
+            for job in firsts:
                 verdict = gate.judge(job)
                 if not isinstance(verdict, Hold):
+                    found.has_one_line = not found.holds and next(firsts, None) is None
                     return job, verdict
                 found.holds.append(verdict)
                 if verdict.source:

@@ -45,7 +45,8 @@ class Intake(Stage):
     def _take_batch(self, requests: list[Request]) -> None:
         now = self._clock.now()
         # Before the transaction, since a parameter's default may have to be read from a file.
-        jobs = [self._job_for(request, Instant.at(now)) for request in requests]
+        instant = Instant.at(now)
+        jobs = [self._job_for(request, instant) for request in requests]
         with self._journal.together():
             if not self._is_open:
                 return

@@ -51,8 +51,12 @@ def move_journal(desk, postgresql, and_back):
         shutil.rmtree(desk.state)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("moves", [0, 1, 2], ids=["in place", "moved to PostgreSQL", "and back"])
+IN_PLACE = [(version, 0) for version in range(1, FORMAT_VERSION + 1)]
+# A move upgrades the journal first, so the oldest and the newest stand for all. A second move takes it back.
+MOVED = [(1, 1), (FORMAT_VERSION, 1), (FORMAT_VERSION, 2)]
+
+
+@pytest.mark.parametrize(("version", "moves"), IN_PLACE + MOVED)
 def test_every_released_format_opens_and_its_work_goes_on(desk, version, moves, request):
     shutil.unpack_archive(FIXTURES / f"journal-{version}.zip", desk.state)
     adopt(desk)
