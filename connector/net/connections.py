@@ -16,12 +16,14 @@ _PIECE_BYTES = 256 * 1024
 _SMALL_REQUEST_BYTES = 64 * 1024
 _TLS_RECORD_BYTES = 16 * 1024
 _LAST_LOOK_SECONDS = 0.01
+# A deadline may be passed by this much, which spares a quick exchange a system call for each read and write.
+_SLACK_SECONDS = 0.01
 
 
 def _shorten_timeout(sock: socket.socket) -> None:
     left = time_left()
     timeout = sock.gettimeout()
-    if timeout is None or left < timeout:
+    if timeout is None or left < timeout - _SLACK_SECONDS:
         sock.settimeout(left)
 
 

@@ -7,6 +7,7 @@ reads a body and throws it away can't be told from one that keeps it.
 """
 
 import fcntl
+import os
 import select
 import socket
 import struct
@@ -40,31 +41,33 @@ class Delivery:
     early_reply: bytearray = field(default_factory=bytearray)  # what arrived while we were still writing
     reply_was_all_early: bool = True
     reply_ends_connection: bool = False
-    _socket: socket.socket | None = None
+    _descriptor: int | None = None
     _reset_wait: float = 0.0
 
     def watch(self, sock: socket.socket, wait_for_reset: bool) -> None:
         """Keeps a handle of our own, since the connection may close its own as the reply ends."""
-        self._socket = socket.socket(fileno=socket.dup(sock.fileno()))
+        self.close()
+        self._descriptor = os.dup(sock.fileno())
         self._reset_wait = _RESET_SECONDS if wait_for_reset else 0.0
 
     def was_left_unread(self) -> bool:
         """Asked once the reply has been read."""
-        if not self.sent_whole or self._socket is None:
+        if not self.sent_whole or self._descriptor is None:
             return True
         if self.reply_was_all_early and self.reply_ends_connection:
             return True  # it may have drained the rest, as nginx does, but only to close politely
         give_up_at = time.monotonic() + _ACKNOWLEDGE_SECONDS
         reset_wait = self._reset_wait
-        while _unacknowledged_bytes(self._socket):
+        while _unacknowledged_bytes(self._descriptor):
             reset_wait = _RESET_SECONDS
-            if _is_reset(self._socket, reset_wait) or time.monotonic() > give_up_at:
+            if _is_reset(self._descriptor, reset_wait) or time.monotonic() > give_up_at:
                 return True
-        return _is_reset(self._socket, reset_wait)
+        return _is_reset(self._descriptor, reset_wait)
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close()
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
 
 
 _current: ContextVar[Delivery] = ContextVar("delivery")
@@ -85,19 +88,19 @@ def current_delivery() -> Delivery:
 
 
 def is_readable(sock: socket.socket) -> bool:
-    return _happens(sock, select.POLLIN, within=0)
+    return _happens(sock.fileno(), select.POLLIN, within=0)
 
 
-def _is_reset(sock: socket.socket, within: float) -> bool:
-    return _happens(sock, select.POLLERR | select.POLLHUP, within)
+def _is_reset(descriptor: int, within: float) -> bool:
+    return _happens(descriptor, select.POLLERR | select.POLLHUP, within)
 
 
-def _happens(sock: socket.socket, events: int, within: float) -> bool:
+def _happens(descriptor: int, events: int, within: float) -> bool:
     poller = select.poll()
-    poller.register(sock, events)
+    poller.register(descriptor, events)
     return bool(poller.poll(within * 1000))
 
 
-def _unacknowledged_bytes(sock: socket.socket) -> int:
-    answer = fcntl.ioctl(sock, termios.TIOCOUTQ, struct.pack("i", 0))
+def _unacknowledged_bytes(descriptor: int) -> int:
+    answer = fcntl.ioctl(descriptor, termios.TIOCOUTQ, struct.pack("i", 0))
     return int(struct.unpack("i", answer)[0])

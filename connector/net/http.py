@@ -28,6 +28,7 @@ from connector.support.secrets import Secret, remember, reveal
 
 __all__ = ["PAGE_LIMIT", "HttpClient", "HttpRequest", "Proxy", "Reply", "basic_authorization"]
 
+_USER_AGENT = f"connector-agent/{__version__}"
 _REDIRECT_LIMIT = 5
 _CHUNK_BYTES = 256 * 1024
 # The last two come from a compressed body that is cut off or damaged.
@@ -91,6 +92,16 @@ class _Adapter(HTTPAdapter):
     def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
         # requests calls this with each pool before it is used, so it is also the place to set its class.
         conn.ConnectionCls = TlsConnection if conn.scheme == "https" else PlainConnection
+
+    def request_url(self, request: Any, proxies: Any) -> Any:
+        return super().request_url(request, proxies) if proxies else request.path_url
+
+    def build_response(self, req: Any, resp: Any) -> Response:
+        """We keep no cookies and guess no encodings, which would take a tenth of a small upload's time."""
+        response = Response()
+        response.request, response.raw, response.status_code = req, resp, resp.status
+        response.headers = CaseInsensitiveDict(resp.headers)
+        return response
 
     def proxy_headers(self, proxy: str) -> dict[str, str]:
         return self._proxy.headers() if self._proxy else {}
@@ -239,8 +250,7 @@ def _prepared(request: HttpRequest) -> PreparedRequest:
     prepared.method = request.method
     prepared.url = request.url
     prepared.body = request.body
-    prepared.headers = CaseInsensitiveDict({"User-Agent": f"connector-agent/{__version__}"})
-    prepared.headers.update(request.headers)
+    prepared.headers = CaseInsensitiveDict({"User-Agent": _USER_AGENT, **request.headers})
     if isinstance(request.body, bytes):
         prepared.headers["Content-Length"] = str(len(request.body))
     return prepared  # type: ignore[no-any-return]

@@ -215,11 +215,9 @@ class Dispatcher(Stage):
 
     def _start(self, job: Job, in_outage: bool) -> None:
         try:
-            attempt = prepare_attempt(self._config, job, self._clock.now())
+            attempt = prepare_attempt(self._config, job, self._clock.now(), self._outages.patience)
             if attempt.query.name == TEST_QUERY:
                 attempt = self._without_needless_login(attempt)
-            elif attempt.source:
-                attempt = replace(attempt, patience=self._outages.patience(attempt.source.name.lower()))
             if owner := mark_owner(attempt):
                 attempt = replace(attempt, mark=self._journal.jobs.take_mark(owner))
         except ConnectorError as error:

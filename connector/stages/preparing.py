@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -112,7 +112,9 @@ def resolve_local_job(
     return query, bind(query.parameters, given, zone)
 
 
-def prepare_attempt(config: Configuration, job: Job, now: float) -> Attempt:
+def prepare_attempt(
+    config: Configuration, job: Job, now: float, patience_for: Callable[[str], float]
+) -> Attempt:
     """Done at the claim, since the configuration may have changed while the job waited."""
     due = Instant.from_key(job.due)
     with contained():
@@ -137,7 +139,8 @@ def prepare_attempt(config: Configuration, job: Job, now: float) -> Attempt:
             source = config.items.source(str(values["source"]))
             return attempt(source=source, answer=source_test(source.name, "ok"))
         with _as_host_trouble():
-            return attempt(source=config.items.source(query.source))
+            source = config.items.source(query.source)
+        return attempt(source=source, patience=patience_for(source.name.lower()))
 
 
 def mark_parameters(query: Query, values: Values) -> str:

@@ -57,6 +57,7 @@ def start_logging(level: str, style: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     layout = "journal" if style == "text" and _goes_to_journald() else style
     handler.setFormatter(_Formatter(layout))
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no line shows them
     # Libraries stay quiet at every level: their debug lines show headers and keys.
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     log.setLevel(level.upper())
