@@ -23,7 +23,7 @@ _MOST_ARRIVALS_TAKEN_OVER = 400
 
 
 class Marks(Section):
-    """Commands may read, keep or doubt a mark. All other changes go through `Lifecycle`."""
+    """Any caller may read, keep or doubt a mark. All other changes go through `Lifecycle`."""
 
     def values(self) -> list[tuple[str, str, str]]:
         """The query, parameters and value of each increment's mark."""

@@ -44,7 +44,7 @@ def _readable(columns: list[str], row: Any) -> dict[str, Any]:
 
 
 class Reports(Section):
-    """Only reads. Commands and metrics use it."""
+    """Only reads, so any caller may use it."""
 
     def job_counts(self) -> dict[str, int]:
         """Open jobs by state, and all finished ones by outcome, pruned or not."""

@@ -14,7 +14,7 @@ from connector.model.errors import InputError
 from connector.model.increments import Incremental, MarkValue, parse_mark
 from connector.results.spelling import spell
 from connector.results.table import Column, Kind
-from connector.worker.mark_column import Row, column_index, in_zone, is_local
+from connector.worker.mark_column import Row, ValuedRows, column_index, in_zone, is_local
 from connector.worker.window import EXACT
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -62,6 +62,9 @@ class RowFingerprints:
 
     def entry(self, row: Row, value: MarkValue | None) -> SentRow:
         return SentRow(self.identity(row), self.content(row), rank_of(value))
+
+    def entries(self, rows: ValuedRows) -> list[SentRow]:
+        return [self.entry(row, value) for row, value in rows]
 
     def content(self, row: Row) -> bytes:
         return fingerprint(*row)

@@ -183,7 +183,7 @@ class NewRows:
             if is_new:
                 yield row
             else:
-                self._sent.add(self._entries(self._column.read([row])))
+                self._sent.add(self._fingerprints.entries(self._column.read([row])))
 
     def _take(self, rows: ValuedRows) -> Batch:
         """Notes that these rows are being sent."""
@@ -205,15 +205,12 @@ class NewRows:
     def _remembers_all(self) -> bool:
         return isinstance(self._window.start, datetime) and self._sent.size <= MOST_ROWS_FOR_GOING_BACK
 
-    def _entries(self, rows: ValuedRows) -> list[SentRow]:
-        return [self._fingerprints.entry(row, value) for row, value in rows]
-
     def _new_entries_from(self, start: MarkValue) -> Iterator[SentRow]:
         if self._log:
             yield from self._log.entries_from(start)
             return
         for batch in self._sent.kept_batches(reaching=start):
-            yield from self._entries(self._column.read(batch).not_before(start))
+            yield from self._fingerprints.entries(self._column.read(batch).not_before(start))
 
     def save_mark(self) -> Mark | None:
         """None if the mark that the attempt was given will do."""

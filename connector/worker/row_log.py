@@ -65,7 +65,7 @@ class Description:
         rows = MarkColumn(self.settings, self.columns, self.zone).read_what_can_be(batch)
         if start is not None:
             rows = rows.not_before(start)
-        return list(starmap(RowFingerprints(self.settings, self.columns, self.zone).entry, rows))
+        return RowFingerprints(self.settings, self.columns, self.zone).entries(rows)
 
     def as_json(self) -> str:
         facts = {
